@@ -1,0 +1,1 @@
+"""The settings: one model for the YAML file, the flags, the Python API and the HTTP API."""

@@ -1,0 +1,172 @@
+"""Every setting, with its default and its meaning."""
+
+import os
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from crawler.config.start import check_start_url, is_folder
+from crawler.patterns import Pattern
+from crawler.urls import normalize, origin_of
+
+
+def usable_cores() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _seconds(value: Any) -> Any:
+    spelled = isinstance(value, str) and re.fullmatch(r"([\d.]+) *(ms|s|m|h)", _lower(value))
+    if not spelled:
+        return _not_boolean(value)
+    return float(spelled[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[spelled[2]]
+
+
+def _origin(value: str) -> str:
+    if not (url := normalize(value)):
+        raise ValueError(f"{value!r} is not an http or https address")
+    return origin_of(url)
+
+
+def _order(value: str) -> str:
+    if ":" in value:
+        return value
+    if _lower(value) not in ("breadth", "depth"):
+        raise ValueError(f"should be 'breadth', 'depth' or a module:object, not {value!r}")
+    return str(_lower(value))
+
+
+def _header_text(value: str) -> str:
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError("a header can only hold printable ASCII")
+    return value.strip()
+
+
+Many = BeforeValidator(_as_list)
+Lower = BeforeValidator(_lower)
+Count = Annotated[int, Field(ge=1, le=2**62), BeforeValidator(_not_boolean)]
+Whole = Annotated[int, Field(ge=0, le=2**62), BeforeValidator(_not_boolean)]
+Seconds = Annotated[float, Field(ge=0, le=1e8), BeforeValidator(_seconds)]
+Timeout = Annotated[float, Field(gt=0, le=1e8), BeforeValidator(_seconds)]
+PatternText = Annotated[str, AfterValidator(lambda text: Pattern(text).source)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
+HeaderText = Annotated[str, AfterValidator(_header_text)]
+
+
+def _setting(default: Any, meaning: str, **limits: Any) -> Any:
+    return Field(default, description=meaning, **limits)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+    start_urls: Annotated[list[Annotated[str, AfterValidator(check_start_url)]], Many] = _setting(
+        [], "URLs to start from, or a folder such as ./public"
+    )
+    database: str = _setting("crawl.db", "a SQLite file or a postgresql:// URL", min_length=1)
+    folder_origin: Annotated[str, AfterValidator(_origin)] = _setting(
+        "http://site.invalid", "the address that a folder's pages are given"
+    )
+
+    scope: Annotated[Literal["prefix", "host", "domain", "any"], Lower] = _setting(
+        "host", "how far from the start URLs to go"
+    )
+    include: Annotated[list[PatternText], Many] = _setting([], "fetch only URLs that match")
+    exclude: Annotated[list[PatternText], Many] = _setting([], "never fetch URLs that match")
+    ignore_params: Annotated[list[str], Many] = _setting(
+        [], "query parameters to drop from links, such as utm_*"
+    )
+    max_depth: Whole | None = _setting(None, "most links from the start page")
+    max_pages: Count | None = _setting(None, "most URLs to fetch")
+    max_pages_per_host: Count | None = _setting(None, "most URLs to fetch from one host")
+    max_time: Timeout | None = _setting(None, "stop this run after so many seconds")
+    order: Annotated[str, AfterValidator(_order)] = _setting(
+        "breadth", "breadth, depth, or an ordering plugin"
+    )
+    robots: bool = _setting(True, "obey robots.txt")
+    sitemaps: bool = _setting(False, "also fetch what the site's sitemaps list")
+    obey_nofollow: bool = _setting(False, "do not follow nofollow links")
+    assets: bool = _setting(False, "also request images, scripts and stylesheets")
+    external_assets: bool = _setting(False, "also request assets on other hosts")
+    external: bool = _setting(False, "request each off-site link once, without crawling it")
+
+    workers: Count | None = _setting(None, "processes [default: usable cores, at most 8]", le=64)
+    connections: Count = _setting(8, "most requests in flight to one host", le=4096)
+    max_connections: Count = _setting(512, "most requests in flight on this machine", le=8192)
+    delay: Seconds = _setting(0, "least seconds between requests to one host")
+    timeout: Timeout = _setting(30, "seconds of silence that end a request")
+    deadline: Timeout | None = _setting(None, "seconds for a whole answer [default: 4 timeouts]")
+    attempts: Count = _setting(4, "tries for each URL", le=100)
+    backoff: Seconds = _setting(0.5, "seconds before the first retry; doubles each time")
+    max_retry_after: Seconds = _setting(300, "longest Retry-After to wait for")
+    max_outage: Seconds = _setting(60, "seconds to wait for a host that went down")
+    lease: Timeout = _setting(30, "seconds until a silent machine loses its claims", ge=2)
+
+    max_url_length: Count = _setting(4096, "longest URL, in characters", le=32_000)
+    max_size: Count = _setting(64 << 20, "largest page, in bytes after decompression")
+    max_file_size: Count = _setting(64 << 30, "largest file that a mirror saves, in bytes")
+    max_links: Count = _setting(200_000, "most links, and most anchors, on one page")
+    max_parse_time: Timeout = _setting(20, "most CPU seconds to parse one page")
+    max_redirects: Whole = _setting(20, "most redirects in a row")
+    max_repeats: Count = _setting(4, "most times that one segment occurs in a path")
+    max_params: Count = _setting(50, "most parameters in a query")
+    max_duplicates: Count = _setting(5, "most copies of a page that may add new URLs")
+    max_similar: Count = _setting(100, "most pages differing only in dates that may add new URLs")
+    trap_depth: Count = _setting(5000, "depth past which a changing number is no new content")
+
+    user_agent: HeaderText = _setting("crawler/0.1", "the User-Agent header")
+    headers: dict[HeaderName, HeaderText] = _setting({}, "extra headers, as 'Name: value'")
+    auth: str | None = _setting(None, "user:password for basic authentication")
+    bearer_token: HeaderText | None = _setting(None, "a token for bearer authentication")
+    cookies: str | None = _setting(None, "a cookies.txt file")
+    proxy: str | None = _setting(None, "a proxy URL [default: from the environment]")
+    ca_bundle: str | None = _setting(None, "a file of trusted TLS certificates")
+    verify_tls: bool = _setting(True, "verify TLS certificates")
+    allow_private: bool | None = _setting(
+        None, "connect to private addresses [default: only if the crawl starts on one]"
+    )
+
+    store_bodies: bool = _setting(True, "keep HTML and CSS bodies in the database")
+    extract: dict[str, str] = _setting({}, "values to store, as 'name: CSS or XPath selector'")
+    render: bool = _setting(False, "run each page's JavaScript in Chromium")
+    browser: str | None = _setting(None, "the Chromium program [default: found on PATH]")
+    parsers: dict[str, str] = _setting({}, "parser plugins, as 'media/type: module:object'")
+    url_filter: str | None = _setting(None, "a URL filter plugin, as module:object")
+    fetcher: str | None = _setting(None, "a fetcher plugin, as module:object")
+
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], Lower] = _setting(
+        "warning", "the least serious log entry to write"
+    )
+    log_format: Annotated[Literal["console", "json"], Lower] = _setting("console", "log format")
+    log_file: str | None = _setting(None, "write the log to this file, not stderr")
+
+    @property
+    def folder(self) -> str | None:
+        return next((start for start in self.start_urls if is_folder(start)), None)
+
+    @property
+    def worker_count(self) -> int:
+        return min(self.workers or min(8, len(usable_cores())), self.max_connections)
+
+    @property
+    def plugins(self) -> set[str]:
+        named = {self.order, self.url_filter, self.fetcher, *self.parsers.values()}
+        return {name for name in named if name and name not in ("breadth", "depth")}

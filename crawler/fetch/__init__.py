@@ -1,0 +1,1 @@
+"""Turns a URL into an answer: HTTP, folders and a browser."""

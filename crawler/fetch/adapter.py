@@ -1,0 +1,139 @@
+"""A requests adapter that sends targets byte for byte, to vetted addresses, under a watchdog."""
+
+import socket
+import ssl
+import threading
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.request import getproxies
+
+import requests
+from requests.adapters import HTTPAdapter
+from requests.utils import DEFAULT_CA_BUNDLE_PATH, should_bypass_proxies
+from urllib3 import HTTPConnectionPool, PoolManager
+from urllib3._collections import RecentlyUsedContainer
+from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.exceptions import NameResolutionError, NewConnectionError
+from urllib3.util import create_urllib3_context
+from urllib3.util.connection import create_connection
+
+from crawler.config.model import Settings
+from crawler.fetch.guard import Guard
+from crawler.fetch.watchdog import Watch
+from crawler.urls import host_of, origin_of, target_of
+
+
+class Sending(threading.local):
+    """The request that this thread is sending, for its connection to see."""
+
+    url: str
+    watch: Watch
+    guard: Guard
+
+
+sending = Sending()
+
+
+class _Connection(HTTPConnection):
+    def putrequest(self, method: str, url: str, *args: Any, **kwargs: Any) -> None:
+        # urllib3 has rewritten escapes in `url` by now.
+        exact = sending.url if self.proxy_is_forwarding else target_of(sending.url)
+        super().putrequest(method, exact.replace(" ", "%20"), *args, **kwargs)
+
+    def getresponse(self) -> Any:
+        sending.watch.sock = self.sock
+        return super().getresponse()
+
+    def _new_conn(self) -> socket.socket:
+        if self.proxy:
+            sending.watch.sock = super()._new_conn()
+            return sending.watch.sock
+        try:
+            addresses = sending.guard.allowed_addresses(host_of(sending.url))
+        except (OSError, UnicodeError) as error:
+            raise NameResolutionError(self.host, self, socket.gaierror(*error.args)) from error
+        failure = None
+        for address in addresses:
+            try:
+                options = self.socket_options
+                return create_connection((address, self.port), self.timeout, None, options)
+            except OSError as error:
+                failure = error
+        raise NewConnectionError(self, "cannot connect") from failure
+
+
+class _SecureConnection(_Connection, HTTPSConnection):
+    pass
+
+
+def tls_context(settings: Settings, ca_bundle: str | None) -> ssl.SSLContext:
+    if not settings.verify_tls:
+        return create_urllib3_context(cert_reqs=ssl.CERT_NONE)
+    context = create_urllib3_context()
+    trusted = ca_bundle or DEFAULT_CA_BUNDLE_PATH
+    context.load_verify_locations(*((None, trusted) if Path(trusted).is_dir() else (trusted,)))
+    return context
+
+
+class Adapter(HTTPAdapter):
+    """Does once for each origin what requests does for each request."""
+
+    def __init__(
+        self, settings: Settings, guard: Guard, proxy: str | None, ca_bundle: str | None
+    ) -> None:
+        super().__init__()
+        self._settings, self._guard = settings, guard
+        self._proxy, self._ca_bundle = proxy, ca_bundle
+        self._proxies_from_environment = getproxies()
+        most_hosts = settings.max_connections // settings.worker_count + 16
+        self._pools: RecentlyUsedContainer[str, HTTPConnectionPool] = RecentlyUsedContainer(
+            most_hosts, lambda pool: pool.close()
+        )
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return tls_context(self._settings, self._ca_bundle)
+
+    def proxy_for(self, origin: str) -> str | None:
+        found = self._proxies_from_environment
+        proxy = self._proxy or found.get(origin.partition(":")[0]) or found.get("all")
+        if not proxy or (not self._proxy and should_bypass_proxies(origin + "/", None)):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    def get_connection_with_tls_context(self, request: Any, *_: Any, **__: Any) -> Any:
+        origin = origin_of(request.url)
+        with self._pools.lock:
+            if (pool := self._pools.get(origin)) is None:
+                pool = self._pools[origin] = self._new_pool(origin)
+        return pool
+
+    def _new_pool(self, origin: str) -> HTTPConnectionPool:
+        options: dict[str, Any] = {"maxsize": self._settings.connections}
+        if origin.startswith("https:"):
+            checks = "CERT_REQUIRED" if self._settings.verify_tls else "CERT_NONE"
+            options |= {"ssl_context": self._tls, "cert_reqs": checks}
+        if proxy := self.proxy_for(origin):
+            self._guard.check_proxied(host_of(origin))
+            manager = self.proxy_manager_for(proxy)
+        else:
+            manager = PoolManager()
+        pool: HTTPConnectionPool = manager.connection_from_url(origin, options)
+        # The pool is ours to close, not the manager's.
+        manager.clear()
+        pool.ConnectionCls = _SecureConnection if pool.scheme == "https" else _Connection
+        return pool
+
+    def cert_verify(self, *_: Any, **__: Any) -> None:
+        """The pool's TLS context has the certificates, loaded once."""
+
+    def request_url(self, *_: Any, **__: Any) -> str:
+        """A placeholder: the connection writes the real target."""
+        return "/"
+
+    def build_response(self, req: Any, resp: Any) -> requests.Response:
+        # Skips cookies and charset guessing, which the crawler does in its own way.
+        response = requests.Response.__new__(requests.Response)
+        response.status_code, response.raw, response.request = resp.status, resp, req
+        return response

@@ -1,0 +1,59 @@
+"""What a fetcher is given, and what it must give back."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+
+def _nothing() -> None:
+    pass
+
+
+@dataclass(slots=True)
+class Request:
+    url: str
+    # Complete: credentials and cookies are here if this URL may have them.
+    headers: dict[str, str]
+    method: str = "GET"
+    # Sends a further request that this page needs, under the crawl's scope, robots.txt and
+    # pacing. It raises Refused for a URL that must not be fetched.
+    subrequest: "Callable[[str], Response] | None" = None
+    # Takes Set-Cookie headers that those requests should already see.
+    receive_cookies: Callable[[list[str]], None] | None = None
+
+
+@dataclass(slots=True)
+class Response:
+    status: int
+    headers: Mapping[str, str] = field(default_factory=dict)
+    # Decompressed. An iterable is read only as far as the crawl needs it.
+    body: bytes | Iterable[bytes] = b""
+    # Each Set-Cookie header.
+    cookies: list[str] = field(default_factory=list)
+    close: Callable[[], None] = _nothing
+
+    def __post_init__(self) -> None:
+        self.headers = {
+            name.lower(): value.replace("\0", " ") for name, value in self.headers.items()
+        }
+
+    @property
+    def chunks(self) -> Iterable[bytes]:
+        return [self.body] if isinstance(self.body, bytes) else self.body
+
+    @property
+    def media_type(self) -> str | None:
+        declared = self.headers.get("content-type", "").partition(";")[0].partition(",")[0]
+        return declared.strip().lower()[:100] or None
+
+    @property
+    def length(self) -> int | None:
+        """The size of the body, if the headers tell it."""
+        declared = self.headers.get("content-length", "")
+        is_number = declared.isascii() and declared.isdigit() and len(declared) < 18
+        return int(declared) if is_number and "content-encoding" not in self.headers else None
+
+
+class Fetcher(Protocol):
+    def __call__(self, request: Request, /) -> Response:
+        """Send one request, and follow no redirect. Called from many threads at once."""

@@ -1,0 +1,63 @@
+"""Request headers, and which hosts may see the secret ones."""
+
+import base64
+from collections.abc import Iterable
+
+from crawler.config.model import Settings
+from crawler.config.secrets import expand, is_plain_header
+from crawler.errors import SettingsError
+from crawler.fetch.cookies import Jar, read_cookie_file
+from crawler.urls import host_of, origin_of
+
+
+def _header_value(text: str, setting: str) -> str:
+    value = expand(text, setting)
+    if not (value.isascii() and value.isprintable()):
+        raise SettingsError(f"{setting}: a header can only hold printable ASCII")
+    return value
+
+
+class Credentials:
+    def __init__(self, settings: Settings, seeds: Iterable[str]) -> None:
+        self._public = {
+            "User-Agent": settings.user_agent,
+            "Accept": "text/html,application/xhtml+xml,*/*;q=0.8",
+            "Accept-Encoding": "gzip, deflate, br",
+        }
+        self._private: dict[str, str] = {}
+        for name, value in settings.headers.items():
+            plain = is_plain_header(name) and "${" not in value
+            headers = self._public if plain else self._private
+            headers[name.title()] = _header_value(value, f"the header {name}")
+        if settings.auth and settings.bearer_token:
+            raise SettingsError("give auth or bearer_token, not both")
+        if settings.auth:
+            if ":" not in (login := expand(settings.auth, "auth")):
+                raise SettingsError("auth: should have the form user:password")
+            self._private["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        if settings.bearer_token:
+            token = _header_value(settings.bearer_token, "bearer_token")
+            self._private["Authorization"] = f"Bearer {token}"
+        self._file_cookies = read_cookie_file(settings.cookies) if settings.cookies else None
+        # An http start may move up to https; an https start never down.
+        self._trusted = {o for url in seeds for o in (origin_of(url), f"https://{host_of(url)}")}
+
+    def headers_for(self, url: str, jar: Jar) -> dict[str, str]:
+        headers = self._public.copy()
+        cookies: dict[str, str] = {}
+        if origin_of(url) in self._trusted:
+            headers |= self._private
+            if self._file_cookies:
+                cookies = self._file_cookies.pairs_for(url)
+        if url.startswith("https:") or self._allows_plain_cookies(url):
+            cookies |= jar.pairs_for(url)
+        if cookies:
+            given = [headers["Cookie"]] if "Cookie" in headers else []
+            headers["Cookie"] = "; ".join([*given, *cookies.values()])
+        return headers
+
+    def _allows_plain_cookies(self, url: str) -> bool:
+        """A session that was opened with credentials over https is a credential too."""
+        if not (self._private or self._file_cookies):
+            return True
+        return origin_of(url) in self._trusted or f"https://{host_of(url)}" not in self._trusted

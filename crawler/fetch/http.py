@@ -1,0 +1,156 @@
+"""Fetches over HTTP with requests."""
+
+import os
+import socket
+import ssl
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import requests
+import urllib3
+from urllib3.exceptions import (
+    ConnectTimeoutError,
+    DecodeError,
+    HTTPError,
+    InsecureRequestWarning,
+    NameResolutionError,
+    NewConnectionError,
+    ProxyError,
+    ReadTimeoutError,
+)
+
+from crawler.config.model import Settings
+from crawler.config.secrets import expand
+from crawler.errors import PageError, SettingsError
+from crawler.fetch.adapter import Adapter, sending, tls_context
+from crawler.fetch.base import Request, Response
+from crawler.fetch.guard import Guard
+from crawler.fetch.watchdog import Watch, Watchdog
+from crawler.urls import host_of, normalize, origin_of
+
+_CHUNK = 256 << 10
+# Reading this much is cheaper than a new connection.
+_MOST_DRAINED = 32 << 10
+# A body that keeps up this many bytes a second is large, not dripping.
+_HONEST_RATE = 32 << 10
+_FAILURES = (requests.RequestException, HTTPError, OSError, ValueError)
+_KINDS: dict[type[BaseException], str] = {
+    ssl.SSLCertVerificationError: "certificate",
+    ProxyError: "proxy",
+    NameResolutionError: "dns",
+    NewConnectionError: "connect",
+    ConnectTimeoutError: "connect",
+    ReadTimeoutError: "timeout",
+    DecodeError: "decode",
+    ssl.SSLError: "tls",
+}
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _page_error(error: BaseException) -> PageError:
+    causes = list(_causes(error))
+    kinds = (kind for known, kind in _KINDS.items() if any(isinstance(c, known) for c in causes))
+    kind = next(kinds, "connection")
+    root = causes[-1]
+    message = getattr(root, "verify_message", None) or getattr(root, "strerror", None) or str(root)
+    return PageError(kind, message[:200] or type(root).__name__)
+
+
+def _stops_midstream(raw: urllib3.HTTPResponse) -> bool:
+    """urllib3 takes a gzip or brotli stream that just stops for a whole one."""
+    stream: Any = getattr(raw._decoder, "_obj", None)
+    # A state other than 0 means that a gzip member has ended.
+    if stream is None or not raw.tell() or getattr(raw._decoder, "_state", 0):
+        return False
+    return not (stream.is_finished() if hasattr(stream, "is_finished") else stream.eof)
+
+
+class HttpFetcher:
+    def __init__(self, settings: Settings, guard: Guard) -> None:
+        proxy = settings.proxy and expand(settings.proxy, "proxy")
+        if proxy and not normalize(proxy if "://" in proxy else f"http://{proxy}"):
+            raise SettingsError("proxy: should be an http:// or https:// URL")
+        if settings.ca_bundle:
+            try:
+                tls_context(settings, settings.ca_bundle)
+            except OSError as error:
+                raise SettingsError(f"ca_bundle: {settings.ca_bundle}: {error.strerror}") from None
+        if not settings.verify_tls:
+            warnings.simplefilter("ignore", InsecureRequestWarning)
+        from_environment = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
+        self._adapter = Adapter(settings, guard, proxy, settings.ca_bundle or from_environment)
+        self._guard = guard
+        self._timeout = urllib3.Timeout(connect=settings.timeout, read=settings.timeout)
+        self._deadline = settings.deadline or 4 * settings.timeout
+        self._watchdog = Watchdog()
+
+    def __call__(self, request: Request) -> Response:
+        # Filled in by hand, since `prepare` would rewrite the URL.
+        prepared = requests.PreparedRequest.__new__(requests.PreparedRequest)
+        vars(prepared).update(
+            method=request.method, url=request.url, headers=request.headers, body=None
+        )
+        watch = self._watchdog.watch(self._deadline)
+        sending.url, sending.watch, sending.guard = request.url, watch, self._guard
+        try:
+            raw = self._adapter.send(prepared, stream=True, timeout=self._timeout).raw  # type: ignore[arg-type]
+        except BaseException as error:
+            self._watchdog.release(watch)
+            raise self._failure(error, watch) if isinstance(error, _FAILURES) else error from None
+
+        def close() -> None:
+            if not raw.closed:
+                with suppress(*_FAILURES):
+                    if raw.length_remaining is not None and raw.length_remaining <= _MOST_DRAINED:
+                        raw.drain_conn()
+            self._watchdog.release(watch)
+            raw.close()
+            raw.release_conn()
+
+        if watch.expired:
+            close()
+            raise self._failure(TimeoutError(), watch)
+        cookies = raw.headers.getlist("set-cookie")
+        headers = dict(raw.headers.itermerged())
+        if len(locations := raw.headers.getlist("location")) > 1:
+            headers["location"] = locations[0]
+        return Response(raw.status, headers, self._chunks(raw, watch), cookies, close)
+
+    def _chunks(self, raw: urllib3.HTTPResponse, watch: Watch) -> Iterator[bytes]:
+        try:
+            while chunk := raw.read(_CHUNK, decode_content=True):
+                if raw.closed:
+                    # The connection is back in the pool, and no longer ours to shut.
+                    self._watchdog.release(watch)
+                watch.deadline += len(chunk) / _HONEST_RATE
+                yield chunk
+        except _FAILURES as error:
+            raise self._failure(error, watch) from None
+        if watch.expired:
+            raise self._failure(TimeoutError(), watch)
+        if _stops_midstream(raw):
+            raise PageError("connection", "the compressed body is cut short")
+
+    def _failure(self, error: BaseException, watch: Watch) -> PageError:
+        if watch.expired:
+            return PageError("deadline", f"no complete answer in {self._deadline:g} s")
+        return _page_error(error)
+
+    def check_reachable(self, url: str) -> None:
+        """Connect to the URL's server and hang up. Raises PageError if that fails."""
+        if self._adapter.proxy_for(origin_of(url)):
+            return
+        address = urllib3.util.parse_url(origin_of(url))
+        port = address.port or (443 if address.scheme == "https" else 80)
+        try:
+            hostname = (address.host or host_of(url)).strip("[]")
+            socket.create_connection((hostname, port), self._deadline / 4).close()
+        except OSError as error:
+            raise PageError("connect", error.strerror or str(error)) from None

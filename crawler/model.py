@@ -1,0 +1,126 @@
+"""The values that move through a crawl: claim, fetch, parse, commit."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+HTML_TYPES = ("text/html", "application/xhtml+xml")
+UNREACHED = 2**31 - 1
+
+
+class Role:
+    """Why a URL is wanted: bits that add up as more links to it are found."""
+
+    PAGE = 1
+    ASSET = 2
+    SITEMAP = 4
+    START = 8
+    NOFOLLOW = 16
+    # Some page that is not a trap links to it.
+    VOUCHED = 32
+    # It has had the one extra try that a redirect loop gets after a cookie was set.
+    BOUNCED = 64
+    # Given to the crawl, not found by it. Unlike START, it does not pass through redirects.
+    SEED = 128
+
+
+class Link(NamedTuple):
+    url: str
+    kind: str = "link"
+    text: str | None = None
+    fragment: str | None = None
+    nofollow: int = 0
+
+
+@dataclass(slots=True)
+class Parsed:
+    """What a parser found in a document."""
+
+    links: list[Link] = field(default_factory=list)
+    title: str | None = None
+    canonical: str | None = None
+    noindex: bool = False
+    nofollow: bool = False
+    encoding: str | None = None
+    # The names that a fragment can point to; None where that is unknown.
+    anchors: list[str] | None = None
+    values: dict[str, list[str]] = field(default_factory=dict)
+    # The visible text, if the document asked for it.
+    text: str = ""
+
+
+class Task(NamedTuple):
+    """A claimed URL, with what its last good answer was, if it had one."""
+
+    id: int
+    url: str
+    host_id: int
+    depth: int
+    roles: int
+    attempts: int
+    crashes: int
+    old_status: int | None = None
+    old_hash: str | None = None
+    old_headers: str | None = None
+    etag: str | None = None
+    last_modified: str | None = None
+
+
+class Signature(NamedTuple):
+    """Pages with one digest say nothing new; only `limit` (a setting) of them may add URLs."""
+
+    digest: str
+    limit: str
+
+
+@dataclass(slots=True)
+class Page:
+    """A final answer, ready to store."""
+
+    parsed: Parsed
+    media_type: str | None = None
+    size: int | None = None
+    content_hash: str | None = None
+    compressed: bytes | None = None
+    headers: str | None = None
+    etag: str | None = None
+    last_modified: str | None = None
+    location: str | None = None
+    in_scope: bool = True
+    signature: Signature | None = None
+
+
+Verdict = Literal["done", "unchanged", "retry", "failed", "skipped", "outage"]
+
+
+@dataclass(slots=True)
+class Outcome:
+    """The end of one attempt at a task, or at a robots.txt (whose task has id 0)."""
+
+    task: Task
+    verdict: Verdict
+    status: int | None = None
+    page: Page | None = None
+    robots_text: str | None = None
+    reason: str | None = None
+    detail: str | None = None
+    error: str | None = None
+    # Seconds until this URL, and until any URL of the host, may be tried again.
+    wait: float = 0
+    pause: float = 0
+    overloaded: bool = False
+    # Seconds until the body ended; 0 if no request was sent.
+    elapsed: float = 0
+
+
+class Cookie(NamedTuple):
+    site: str
+    domain: str
+    path: str
+    name: str
+    # The other attributes, as JSON; None once the cookie is deleted.
+    data: str | None
+
+
+def cookie_site(hostname: str) -> str:
+    """A key shared by all hosts that could see each other's cookies."""
+    return ".".join(hostname.split(".")[-2:])

@@ -1,0 +1,75 @@
+"""The URLs in a stylesheet: url(), @import and image-set().
+
+A mirror rewrites them in place, so this gives exact positions, which CSS parsers do not.
+"""
+
+import re
+from collections.abc import Iterator
+
+from w3lib.encoding import http_content_type_encoding, read_bom, resolve_encoding, to_unicode
+
+from crawler.model import Link, Parsed
+from crawler.parse.attributes import Span
+from crawler.parse.document import Document
+from crawler.urls import Resolver
+
+_TOKEN = re.compile(
+    r"""/\*.*?(?:\*/|\Z)
+      | "(?P<double>(?:[^"\\\n]++|\\.)*+)"?
+      | '(?P<single>(?:[^'\\\n]++|\\.)*+)'?
+      | @namespace[^;]*+
+      | (?<![\w-])url\(\s*+(?!["'])(?P<bare>(?:[^)\s\\]++|\\[0-9a-f]{1,6}\s?|\\.)*+)\s*+\)?
+      | (?P<open>(?<![\w-])url\(|image-set\(|\()
+      | (?P<import>@import)
+      | [);{}]""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+_ESCAPE = re.compile(r"\\(?:([0-9a-f]{1,6})\s?|\n|(.))", re.IGNORECASE | re.DOTALL)
+_CHARSET_RULE = re.compile(rb'@charset "([\w-]+)";')
+
+
+def _unescape(found: re.Match[str]) -> str:
+    if not found[1]:
+        return found[2] or ""
+    code = int(found[1], 16)
+    return chr(code) if 0 < code <= 0x10FFFF and not 0xD800 <= code <= 0xDFFF else "\ufffd"
+
+
+def css_urls(css: str) -> Iterator[Span]:
+    # For each open bracket, whether a string directly inside it is a URL.
+    takes_url = [False]
+    after_import = False
+    for token in _TOKEN.finditer(css):
+        group = token.lastgroup
+        if group == "open":
+            takes_url.append(token[0] != "(")
+        elif group in ("double", "single", "bare"):
+            href = _ESCAPE.sub(_unescape, token[group])
+            is_url = group == "bare" or takes_url[-1] or after_import
+            if is_url and href.strip()[:1] not in ("", "#"):
+                yield Span(*token.span(group), href, "asset")
+        elif token[0] == ")" and len(takes_url) > 1:
+            takes_url.pop()
+        elif token[0] in ";{}":
+            takes_url = [False]
+        if not token[0].startswith("/*"):
+            after_import = group == "import"
+
+
+def css_encoding(content_type: str | None, body: bytes) -> str:
+    """In the order that CSS Syntax gives: mark, header, @charset, UTF-8."""
+    rule = _CHARSET_RULE.match(body)
+    declared = resolve_encoding(rule[1].decode()) if rule else None
+    return read_bom(body)[0] or http_content_type_encoding(content_type) or declared or "utf-8"
+
+
+def parse_css(document: Document) -> Parsed:
+    body = document.read()
+    encoding = css_encoding(document.content_type, body)
+    resolve = Resolver(document.url)
+    urls: dict[str, None] = {}
+    for span in css_urls(to_unicode(body, encoding)):
+        if url := resolve(span.href)[0]:
+            urls[url] = None
+            document.check_count(len(urls))
+    return Parsed([Link(url, "asset") for url in urls], encoding=encoding)

@@ -1,0 +1,1 @@
+"""Decides which URLs are fetched, and in what order."""

@@ -1,0 +1,101 @@
+"""Whether a URL is to be fetched, given how the crawl has reached it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from crawler.config.model import Settings
+from crawler.config.start import seed_urls
+from crawler.model import UNREACHED, Role
+from crawler.policy.filters import exclude_filter, include_filter, trap_filter
+from crawler.policy.ordering import Ordering, breadth_first
+from crawler.policy.scope import Scope
+from crawler.urls import host_of
+
+# The settings that can change a verdict of `Admission.judge`.
+ADMISSION_SETTINGS = (
+    *("scope", "include", "exclude", "max_depth", "order", "obey_nofollow", "assets"),
+    *("external_assets", "external", "max_url_length", "max_redirects", "max_repeats"),
+    *("max_params", "sitemaps"),
+)
+
+
+class Reach(NamedTuple):
+    """The best way known to a URL. Each part only ever improves, so arrival order is moot."""
+
+    depth: int
+    roles: int
+    redirects: int
+
+
+class Skip(NamedTuple):
+    reason: str
+    detail: str | None = None
+
+
+class Admission:
+    def __init__(
+        self, settings: Settings, twins: Iterable[str] = (), ordering: Ordering = breadth_first
+    ) -> None:
+        self.settings = settings
+        self.seeds = seed_urls(settings.start_urls, settings.folder_origin)
+        self.scope = Scope(settings.scope, self.seeds, twins)
+        self.ordering = ordering
+        self._excluded = exclude_filter(settings.exclude)
+        self._not_included = include_filter(settings.include)
+        self._trapped = trap_filter(settings)
+
+    def follow(self, source: Reach, kind: str, nofollow: int, vouched: bool) -> Reach:
+        """How an edge reaches its target."""
+        trust = Role.VOUCHED if vouched else 0
+        if kind == "redirect":
+            roles = source.roles & ~(Role.BOUNCED | Role.SEED)
+            return Reach(source.depth, roles, source.redirects + 1)
+        if kind == "asset":
+            return Reach(source.depth, Role.ASSET | trust, 0)
+        if kind == "index":
+            # Indexes that list indexes count as redirects, which ends an endless chain.
+            return Reach(source.depth, Role.SITEMAP | trust, source.redirects + 1)
+        role = Role.NOFOLLOW if nofollow and self.settings.obey_nofollow else Role.PAGE
+        return Reach(source.depth + 1, role | trust, 0)
+
+    def judge(self, url: str, reach: Reach) -> Skip | None:
+        settings = self.settings
+        depth, roles, redirects = reach
+        if depth == UNREACHED:
+            return Skip("unlinked", "nothing links to it any more")
+        if roles & Role.SEED and url in self.seeds:
+            return None
+        if skip := self._unwanted(url, roles):
+            return skip
+        if detail := self._excluded(url):
+            return Skip("excluded", detail)
+        if not roles & (Role.START | Role.SITEMAP) and not self._wanted_asset(url, roles):
+            if url in self.scope and (detail := self._not_included(url)):
+                return Skip("excluded", detail)
+            if settings.max_depth is not None and depth > settings.max_depth:
+                return Skip("depth")
+        if redirects > settings.max_redirects:
+            return Skip("max_redirects", f"after more than {settings.max_redirects} redirects")
+        if detail := self._trapped(url):
+            return Skip("trap", detail)
+        if not roles & Role.VOUCHED:
+            return Skip("trap", "linked only from pages that repeat others")
+        return None
+
+    def _wanted_asset(self, url: str, roles: int) -> bool:
+        settings = self.settings
+        if not (roles & Role.ASSET and (settings.assets or settings.external_assets)):
+            return False
+        return settings.external or settings.external_assets or self.scope.covers_host(host_of(url))
+
+    def _unwanted(self, url: str, roles: int) -> Skip | None:
+        inside = url in self.scope
+        if roles & Role.PAGE and (inside or (self.settings.external and not roles & Role.START)):
+            return None
+        if roles & Role.SITEMAP and self.scope.covers_host(host_of(url)):
+            return None
+        if self._wanted_asset(url, roles):
+            return None
+        if not inside:
+            return Skip("scope")
+        return Skip("nofollow" if roles & Role.NOFOLLOW else "asset")

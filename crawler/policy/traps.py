@@ -1,0 +1,122 @@
+"""Recognises pages that say nothing new, which is what endless URL spaces are made of.
+
+A page gets a signature that leaves out whatever its kind of trap varies: a session id, a date,
+a growing query or a growing path. Only so many pages with one signature may add new URLs. A
+real catalogue has other words or other links on each page, so it never meets the limit.
+"""
+
+import hashlib
+import re
+from collections import Counter
+
+from crawler.model import Parsed, Signature
+from crawler.urls import directory_of, host_of, path_of, target_of
+
+_DATE_IN_URL = re.compile(
+    r"(?<!\d)\d{4}[-/_.][01]?\d(?:[-/_.][0-3]?\d)?(?:/|\.html?)?(?:$|[?&T])"
+    r"|[?&;][\w%\[\]]*(?:year|month|week|day|date|cal)\w*=-?\d"
+    r"|[?&](?:y|ym|m|d)=(?:19|20)\d\d(?:[01]\d(?:[0-3]\d)?)?(?:$|&)"
+    r"|(?:calendar|/cal\b|agenda)\D*\d",
+    re.IGNORECASE,
+)
+DATE_WORD = re.compile(
+    r"\d{1,2}(?:st|nd|rd|th)?|\d{4}|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+    r"|mon|tue|wed|thu|fri|sat|sun)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober|[a-z]*day)?"
+)
+_SESSION = re.compile(
+    r"(?<=[?&;])(?:\w*sess\w*|sid|cfid|cftoken|oscsid|zenid)=[^&;/?]*|\(S\(\w+\)\)", re.IGNORECASE
+)
+_TOKEN = re.compile(r"\b(?=[a-z]*\d)[a-z\d]{16,}\b|\b[\da-f]{8}-[\da-f-]{27}\b", re.IGNORECASE)
+_CLOCK = re.compile(r"\b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?|\b\d+\.\d+ ?(?:ms|s|sec|seconds)\b")
+_WORD = re.compile(r"\w+(?:[.,]\d+)?")
+_NUMBER = re.compile(r"-?\d+")
+
+
+def is_suspect(url: str, depth: int, trap_depth: int) -> bool:
+    """Whether a URL could be part of a trap. Only such pages pay for a signature."""
+    target = target_of(url)
+    if "?" in target or ";" in target or depth > trap_depth or _repeats(target):
+        return True
+    return bool(_DATE_IN_URL.search(target) or _TOKEN.search(target))
+
+
+def _repeats(path: str) -> bool:
+    segments = path[1:].split("/")
+    return len(set(segments)) < len(segments)
+
+
+def nests_itself(url: str, parsed: Parsed) -> bool:
+    """Whether /x/a/ links to /x/a/a/, as it does when every path gets the same page."""
+    directory = directory_of(url)
+    nested = directory + directory.rsplit("/", 2)[1] + "/"
+    return nested in "\n".join([link[0] for link in parsed.links])
+
+
+def sign(url: str, depth: int, trap_depth: int, parsed: Parsed) -> Signature:
+    target = target_of(url)
+    words = set(_WORD.findall(_CLOCK.sub("", parsed.text.lower())))
+    own_words = set(_WORD.findall(target.lower()))
+    links = {link.url for link in parsed.links if link.url != url}
+    limit = "max_duplicates"
+
+    if _DATE_IN_URL.search(target) or depth > trap_depth:
+        limit = "max_similar"
+        shape = _NUMBER.sub("", url)
+        words = {word for word in words - own_words if not DATE_WORD.fullmatch(word)}
+        links = {
+            link
+            for link in links
+            if _NUMBER.sub("", link) != shape and not _DATE_IN_URL.search(target_of(link))
+        }
+    elif _repeats(path_of(url)) or nests_itself(url, parsed):
+        if _repeats(_NUMBER.sub(lambda number: str(number.start()), path_of(url))):
+            words -= own_words
+        links = {link.rstrip("/").rpartition("/")[2] for link in links}
+    elif variants := _query_variants(url, links):
+        words -= own_words
+        links -= variants
+
+    marks = [*_SESSION.findall(target), *_passed_along(url, links)]
+    if marks or _TOKEN.search(target):
+        words -= set(_WORD.findall(" ".join(_SESSION.findall(target)).lower()))
+        words = {word for word in words if not _TOKEN.fullmatch(word)}
+        links = {_without_session(link, marks) for link in links}
+    content = "\n".join([host_of(url), *sorted(words), *sorted(links)])
+    return Signature(hashlib.sha256(content.encode()).hexdigest()[:32], limit)
+
+
+def _parameters(url: str) -> list[str]:
+    return url.partition("?")[2].split("&") if "?" in url else []
+
+
+def _query_variants(url: str, links: set[str]) -> set[str]:
+    """If the page links to itself with more parameters: its links that add or drop some."""
+    page, own = url.partition("?")[0] + "?", _parameters(url)
+    if len(own) < 2:
+        return set()
+    others = {link: _parameters(link) for link in links if link.startswith(page)}
+    grown = {
+        link for link, found in others.items() if len(found) > len(own) and set(own) <= set(found)
+    }
+    return grown and grown | {link for link, found in others.items() if set(found) <= set(own)}
+
+
+def _passed_along(url: str, links: set[str]) -> list[str]:
+    """Parameters that the page got and hands to links in other places, as with session ids."""
+    names = {parameter.partition("=")[0] for parameter in _parameters(url)}
+    places = Counter(
+        parameter
+        for _, parameter in {
+            (link.partition("?")[0], parameter)
+            for link in links
+            for parameter in _parameters(link)
+            if parameter.partition("=")[0] in names
+        }
+    )
+    return [parameter for parameter, count in places.items() if count > 1]
+
+
+def _without_session(link: str, marks: list[str]) -> str:
+    page = link.partition("?")[0]
+    kept = [parameter for parameter in _parameters(link) if parameter not in marks]
+    return _TOKEN.sub("", _SESSION.sub("", f"{page}?{'&'.join(kept)}"))

@@ -1,0 +1,217 @@
+"""Adds URLs to the frontier, and keeps each one's depth, roles and verdict right.
+
+When a page is reached by a shorter way, the gain spreads through its stored edges and revives
+URLs that were skipped. That is why the result does not depend on the order of the answers.
+"""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import Any
+
+from crawler.model import UNREACHED, Role
+from crawler.policy.admission import Admission, Reach
+from crawler.store import hosts
+from crawler.store.database import Database, Row, singles
+from crawler.urls import host_of
+
+_MOST_CACHED = 50_000
+_CHUNK = 500
+# These come from a fetch or a budget, so a better way to the URL changes nothing.
+FETCH_REASONS = (
+    *("robots", "private", "filter", "max_size", "max_file_size", "max_links"),
+    *("max_parse_time", "max_pages", "max_pages_per_host"),
+)
+_VERDICT = "state:text reason:text detail:text error:text priority:real"
+_CAN_IMPROVE = """(e.kind IN ('redirect', 'index')
+    OR t.depth > s.depth + CASE WHEN e.kind = 'asset' THEN 0 ELSE 1 END)"""
+
+
+class Node:
+    """A URL's id and reach. It may lag behind the database, but is never ahead of it for long."""
+
+    __slots__ = ("depth", "id", "redirects", "roles")
+
+    def __init__(self, id: int, depth: int, roles: int, redirects: int) -> None:
+        self.id, self.depth, self.roles, self.redirects = id, depth, roles, redirects
+
+    def improve(self, depth: int, roles: int, redirects: int) -> bool:
+        if depth >= self.depth and not roles & ~self.roles and redirects >= self.redirects:
+            return False
+        self.depth = min(self.depth, depth)
+        self.roles |= roles
+        self.redirects = min(self.redirects, redirects)
+        return True
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.depth, self.roles, self.redirects)
+
+
+class Graph:
+    """Use inside a write transaction: `load`, then `offer`, then `settle`.
+
+    After a rollback its cache is wrong, so make a new one.
+    """
+
+    def __init__(self, db: Database, admission: Admission) -> None:
+        self._db = db
+        self.admission = admission
+        self.nodes: dict[str, Node] = {}
+        self._new: dict[str, Node] = {}
+        self._next_id = 0
+        self._improved: dict[int, Node] = {}
+
+    def load(self, urls: set[str]) -> None:
+        """Make sure that `nodes` has these URLs."""
+        if len(self.nodes) > _MOST_CACHED:
+            self.nodes.clear()
+        nodes = self.nodes
+        missing = sorted(urls.difference(nodes))
+        for place, *stored in self._db.packed_batch(
+            "batch.place, f.id, f.depth, f.roles, f.redirects",
+            "FROM batch CROSS JOIN frontier f WHERE f.url = batch.url",
+            "place:int url:text",
+            list(enumerate(missing)),
+        ):
+            nodes[missing[place]] = Node(*stored)
+        for url in missing:
+            if url not in nodes:
+                nodes[url] = Node(0, UNREACHED, 0, UNREACHED)
+
+    def offer(self, url: str, node: Node, reach: Reach) -> None:
+        if not node.id:
+            if not self._new:
+                self._next_id = (self._db.value("SELECT max(id) FROM frontier") or 0) + 1
+            node.id = self._next_id + len(self._new)
+            self._new[url] = node
+        if node.improve(*reach) and url not in self._new:
+            self._improved[node.id] = node
+
+    def seed(self, urls: Collection[str], role: int) -> None:
+        self.load(set(urls))
+        for url in urls:
+            self.offer(url, self.nodes[url], Reach(0, role | Role.SEED | Role.VOUCHED, 0))
+        self.settle()
+
+    def settle(self, every_edge: bool = False) -> None:
+        """Store the new URLs and spread the improvements. Their edges must be stored already."""
+        self._insert_new()
+        pending = self._improved
+        while pending:
+            chunk = {id: pending.pop(id) for id in list(islice(pending, _CHUNK))}
+            for target, kind, nofollow, *reaches in self._edges_from(
+                self._store(chunk), every_edge
+            ):
+                offered = self.admission.follow(Reach(*reaches[:3]), kind, nofollow, False)
+                node = pending.get(target) or Node(target, *reaches[3:])
+                if node.improve(*offered):
+                    pending[target] = node
+
+    def _edges_from(self, sources: list[Row], every_edge: bool) -> list[list[Any]]:
+        return self._db.packed_batch(
+            "target_id, kind, nofollow, d, r, n, depth, roles, redirects",
+            f"""FROM (
+                SELECT DISTINCT e.target_id, e.kind, e.nofollow, s.depth AS d, s.roles AS r,
+                    s.redirects AS n, t.depth, t.roles, t.redirects
+                FROM batch CROSS JOIN frontier s CROSS JOIN edges e CROSS JOIN frontier t
+                WHERE s.id = batch.id AND e.source_id = s.id AND t.id = e.target_id
+                    {"" if every_edge else f"AND {_CAN_IMPROVE}"}
+            ) found""",
+            "id:int",
+            sources,
+        )
+
+    def _verdict(self, url: str, reach: Reach) -> Row:
+        if skip := self.admission.judge(url, reach):
+            return "skipped", *skip, None, 0
+        try:
+            return "pending", None, None, None, float(self.admission.ordering(url, reach.depth))
+        except Exception as error:
+            return "failed", None, None, f"plugin: {type(error).__name__}: {error}", 0
+
+    def _insert_new(self) -> None:
+        if not self._new:
+            return
+        host_ids = hosts.ids(self._db, {host_of(url) for url in self._new})
+        rows: list[Row] = [
+            (node.id, host_ids[host_of(url)], *self._verdict(url, reach), url, *reach)
+            for url, node in self._new.items()
+            for reach in [node.reach]
+        ]
+        self._new = {}
+        self._db.run_batch(
+            """INSERT INTO frontier (id, host_id, state, reason, detail, error, priority, url,
+                depth, roles, redirects) SELECT * FROM batch""",
+            f"id:int host_id:int {_VERDICT} url:text depth:int roles:int redirects:int",
+            rows,
+        )
+        hosts.wake(self._db, {row[1] for row in rows if row[2] == "pending"})
+
+    def _store(self, offers: dict[int, Node]) -> list[Row]:
+        """Merge offers into the stored rows. Returns the ids of those that got better."""
+        improved: list[Row] = []
+        undecided: list[Row] = []
+        for id, url, host_id, state, reason, *stored in self._db.packed_batch(
+            "f.id, f.url, f.host_id, f.state, f.reason, f.depth, f.roles, f.redirects",
+            "FROM batch CROSS JOIN frontier f WHERE f.id = batch.id",
+            "id:int",
+            singles(offers),
+        ):
+            node = Node(id, *stored)
+            if node.improve(*offers[id].reach):
+                improved.append((id, *node.reach))
+                if state == "pending" or (state == "skipped" and reason not in FETCH_REASONS):
+                    undecided.append((id, host_id, url, *node.reach))
+        self._db.run_batch(
+            """UPDATE frontier SET depth = batch.depth, roles = batch.roles,
+                redirects = batch.redirects FROM batch WHERE frontier.id = batch.id""",
+            "id:int depth:int roles:int redirects:int",
+            improved,
+        )
+        self._judge(undecided)
+        return [row[:1] for row in improved]
+
+    def _judge(self, urls: Iterable[Row]) -> None:
+        rows = [(id, host, *self._verdict(url, Reach(*reach))) for id, host, url, *reach in urls]
+        self._db.run_batch(
+            """UPDATE frontier SET state = batch.state, reason = batch.reason,
+                detail = batch.detail, error = batch.error, priority = batch.priority,
+                due_at = CASE WHEN batch.state = 'pending' THEN due_at END
+            FROM batch WHERE frontier.id = batch.id""",
+            f"id:int host_id:int {_VERDICT}",
+            rows,
+        )
+        hosts.wake(self._db, {row[1] for row in rows if row[2] == "pending"})
+
+    def rejudge(self, revive: Collection[str] = (), only_revived: bool = False) -> None:
+        """Judge what is not fetched again. `revive` names the FETCH_REASONS to forget."""
+
+        def listed(reasons: Iterable[str]) -> str:
+            return ", ".join(f"'{reason}'" for reason in ["", *reasons])
+
+        if only_revived:
+            condition = f"state = 'skipped' AND reason IN ({listed(revive)})"
+        else:
+            kept = listed(reason for reason in FETCH_REASONS if reason not in revive)
+            condition = f"state = 'pending' OR state = 'skipped' AND reason NOT IN ({kept})"
+        for start in range(0, (self._db.value("SELECT max(id) FROM frontier") or 0) + 1, 20_000):
+            self._judge(
+                self._db.packed(
+                    "id, host_id, url, depth, roles, redirects",
+                    f"FROM frontier WHERE id >= :start AND id < :end AND ({condition})",
+                    start=start,
+                    end=start + 20_000,
+                )
+            )
+
+    def retrace(self) -> None:
+        """Work out every reach afresh from the start URLs, for when edges have gone."""
+        roots = self._db.packed("id, roles", f"FROM frontier WHERE roles & {Role.SEED} <> 0")
+        self._db.run(
+            f"""UPDATE frontier SET depth = {UNREACHED}, redirects = {UNREACHED},
+                roles = roles & {Role.VOUCHED | Role.BOUNCED}"""
+        )
+        self.nodes.clear()
+        self._improved = {id: Node(id, 0, roles, 0) for id, roles in roots}
+        self.settle(every_edge=True)
+        self.rejudge()

@@ -1,0 +1,145 @@
+"""The SQLite dialect."""
+
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from crawler.errors import Busy, DatabaseError
+from crawler.store.database import Database, Row
+from crawler.store.locks import open_lock, side_file, try_lock
+
+_MOST_ROWS = 512
+_ADVICE = {
+    "SQLITE_FULL": "the disk is full. Free some space, then resume",
+    "SQLITE_IOERR": "a write failed, perhaps on a full disk. Mend that, then resume",
+    "SQLITE_READONLY": "it is read-only. Make it and its folder writable, then resume",
+    "SQLITE_CANTOPEN": "it cannot be opened. Check that its folder exists and is writable",
+    "SQLITE_BUSY": "another program keeps it locked. End that transaction, then resume",
+    "SQLITE_NOTADB": "this is not a crawler database; choose another with --db",
+}
+
+
+@lru_cache(maxsize=512)
+def _values_clause(columns: str, size: int) -> str:
+    names = [column.partition(":")[0] for column in columns.split()]
+    rows = ",".join([f"({','.join('?' * len(names))})"] * size)
+    return (
+        f"WITH padded ({','.join(names)}) AS (VALUES {rows}), "
+        f"batch AS (SELECT * FROM padded WHERE {names[0]} IS NOT NULL) "
+    )
+
+
+class Sqlite(Database):
+    dialect = "sqlite"
+    _marker = "?"
+    _json_row = "json_array"
+    _json_rows = "json_group_array"
+    in_subquery = "IN ({})"
+    bytewise = ""
+    utc_text = "replace({}, ' ', 'T') || 'Z'"
+
+    def __init__(self, name: str, create: bool = False, patience: float = 60) -> None:
+        self.name = name
+        self.path = Path(name).resolve()
+        self._lock: int | None = None
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise DatabaseError(f"SQLite 3.35 or later is needed, not {sqlite3.sqlite_version}")
+        options = "mode=rwc" if create else "mode=rw"
+        if not os.access(self.path.parent, os.W_OK) and not side_file(name, "wal").exists():
+            # Nothing can write here, and SQLite could not make its shared-memory file.
+            options = "immutable=1"
+
+        def connect() -> sqlite3.Connection:
+            uri = f"{self.path.as_uri()}?{options}"
+            return sqlite3.connect(
+                uri, patience, uri=True, cached_statements=512, check_same_thread=False
+            )
+
+        engine = create_engine(
+            "sqlite://", creator=connect, poolclass=NullPool, isolation_level="AUTOCOMMIT"
+        )
+        try:
+            self.connection = engine.connect()
+        except DBAPIError as error:
+            raise self._explain(error.orig or error) from None
+
+    def now(self) -> float:
+        return time.time()
+
+    def table_names(self) -> set[str]:
+        return {name for (name,) in self.rows("SELECT name FROM sqlite_master")}
+
+    def prepare_for_crawling(self) -> None:
+        for pragma in (
+            "journal_mode = WAL",
+            "synchronous = NORMAL",
+            "secure_delete = ON",
+            "wal_autocheckpoint = 8000",
+            "journal_size_limit = 67108864",
+            "cache_size = -16000",
+            "temp_store = MEMORY",
+        ):
+            self.run(f"PRAGMA {pragma}")
+
+    @contextmanager
+    def _locked(self, patience: float | None = None) -> Iterator[None]:
+        # Before 3.51.3, SQLite can lose commits if one connection writes while another
+        # checkpoints. Checkpoints happen inside COMMIT, so this lock covers both.
+        if self._lock is None:
+            self._lock = open_lock(self.name, "write")
+        if patience is None:
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+        elif not try_lock(self._lock, patience):
+            raise Busy(f"{self.name} is being written")
+        try:
+            yield
+        finally:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
+
+    @contextmanager
+    def write(self, patience: float | None = None) -> Iterator[None]:
+        with self._locked(patience), self._transaction("BEGIN IMMEDIATE"):
+            yield
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return self._transaction("BEGIN")
+
+    def make_private(self) -> None:
+        for path in (self.path, side_file(self.name, "wal"), side_file(self.name, "shm")):
+            with suppress(FileNotFoundError):
+                path.chmod(0o600)
+
+    def erase_deleted(self) -> None:
+        with self._locked():
+            # A long reader must not hold up the end of the crawl; its exit removes the log.
+            self.value("PRAGMA busy_timeout = 2000")
+            self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _batches(self, columns: str, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+        for start in range(0, len(rows), _MOST_ROWS):
+            part = rows[start : start + _MOST_ROWS]
+            # Padding to a power of two keeps the statements few, so that they stay compiled.
+            size = 1 << (len(part) - 1).bit_length()
+            padding = [None] * (len(part[0]) * (size - len(part)))
+            yield _values_clause(columns, size), [*chain.from_iterable(part), *padding]
+
+    def _explain(self, error: BaseException) -> DatabaseError:
+        code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        kind = Busy if code == "SQLITE_BUSY" else DatabaseError
+        return kind(f"{self.name}: {_ADVICE.get(code, error)}")
+
+    def close(self) -> None:
+        super().close()
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None

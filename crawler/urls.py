@@ -1,0 +1,121 @@
+"""URLs as the WHATWG URL Standard resolves them. Everything else takes them in this form."""
+
+import re
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from urllib.parse import quote, unquote
+
+from ada_url import join_url
+
+# Longer URLs are kept only as far as this, which is past any allowed max_url_length.
+LONGEST_KEPT = 40_000
+PADDING = "".join(map(chr, range(33)))
+_LONGEST_CACHED = 300
+_PROBE = "crawler-probe-5f0c1d"
+_NON_ASCII = re.compile("[^\x00-\x7f]+")
+_PATH_PARAMETER = re.compile(r";([^;/=]+)=[^;/]*")
+
+
+def origin_of(url: str) -> str:
+    return url[: url.index("/", 8)]
+
+
+def host_of(url: str) -> str:
+    """The host name, with the port unless it is the scheme's default."""
+    return url.split("/", 3)[2]
+
+
+def hostname_of(host: str) -> str:
+    return host if host.endswith("]") else host.rsplit(":", 1)[0]
+
+
+def target_of(url: str) -> str:
+    """The path and the query: what an HTTP request asks for."""
+    return url[url.index("/", 8) :]
+
+
+def path_of(url: str) -> str:
+    return target_of(url).partition("?")[0]
+
+
+def directory_of(url: str) -> str:
+    before_query = url.partition("?")[0]
+    return before_query[: before_query.rindex("/") + 1]
+
+
+def resolve(base: str, href: str) -> str | None:
+    """The http(s) URL that `href` names, without fragment or password; else None."""
+    try:
+        url = join_url(base, href).partition("#")[0]
+    except ValueError:
+        return None
+    if not url.startswith(("http://", "https://")):
+        return None
+    scheme, _, authority, rest = url.split("/", 3)
+    if "@" in authority:
+        url = f"{scheme}//{authority.rpartition('@')[2]}/{rest}"
+    return url[:LONGEST_KEPT]
+
+
+def normalize(url: str) -> str | None:
+    return resolve("about:blank", url)
+
+
+@lru_cache(maxsize=30_000)
+def _resolve_for_neighbours(directory: str, href: str) -> str | None:
+    return resolve(directory + _PROBE, href + "#")
+
+
+class Resolver:
+    """Resolves the hrefs of one document, sharing the work with others in its directory."""
+
+    def __init__(self, base: str, encoding: str = "utf-8") -> None:
+        self._base = base
+        self._directory = directory_of(base)
+        self._root = origin_of(base) + "/"
+        self._query_encoding = None if encoding.startswith("utf") else encoding
+
+    def __call__(self, href: str) -> tuple[str | None, str | None]:
+        """The URL, and the name in it that the fragment points to."""
+        address, _, fragment = href.strip(PADDING).partition("#")
+        if "%" in fragment or ":~:" in fragment or not fragment.isprintable():
+            fragment = _fragment_name(fragment)
+        if not address:
+            return self._base, fragment or None
+        if self._query_encoding and not address.isascii():
+            address = _encode_query(address, self._query_encoding)
+        if len(address) < _LONGEST_CACHED:
+            near = self._root if address[0] == "/" else self._directory
+            url = _resolve_for_neighbours(near, address)
+            # The probe shows through when the result depends on the document's own name.
+            if url is None or _PROBE not in url:
+                return url, fragment or None
+        return resolve(self._base, address + "#"), fragment or None
+
+
+def _fragment_name(fragment: str) -> str:
+    without_directive = re.sub("[\t\n\r]", "", fragment).partition(":~:")[0]
+    return unquote(without_directive).replace("\0", "\ufffd")
+
+
+def _encode_query(address: str, encoding: str) -> str:
+    """Browsers send a query in the page's own encoding, though a path always as UTF-8."""
+
+    def escape(run: re.Match[str]) -> str:
+        return quote(run[0].encode(encoding, "xmlcharrefreplace"), safe="@[\\]^`{|}~")
+
+    path, mark, query = address.partition("?")
+    return path + mark + _NON_ASCII.sub(escape, query)
+
+
+def drop_parameters(url: str, patterns: list[str]) -> str:
+    """Remove the `?name=` and `;name=` parameters whose names match a pattern."""
+
+    def ignored(name: str) -> bool:
+        return any(fnmatchcase(unquote(name).lower(), pattern.lower()) for pattern in patterns)
+
+    path, mark, query = url.partition("?")
+    if ";" in path:
+        path = _PATH_PARAMETER.sub(lambda found: "" if ignored(found[1]) else found[0], path)
+    kept = [pair for pair in query.split("&") if not ignored(pair.partition("=")[0])]
+    return path + mark + "&".join(kept) if kept else path
