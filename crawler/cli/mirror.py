@@ -1,0 +1,20 @@
+from typing import Any
+
+import click
+
+from crawler.cli.crawling import Session, crawl_flags
+from crawler.cli.flags import given_values
+from crawler.engine.job import mirror_job
+
+
+@crawl_flags
+@click.command()
+@click.argument("url")
+@click.argument("folder", metavar="DIR")
+@click.option("--convert/--no-convert", default=True, help="make links work from file://")
+def command(url: str, folder: str, convert: bool, **flags: Any) -> int:
+    """Files go under DIR/HOST/. Run it again to go on, or to restore deleted files."""
+    if flags["database"]:
+        raise click.UsageError("a mirror's database is always DIR/crawl.db")
+    session = Session(flags)
+    return session.crawl(mirror_job(given_values(flags, (url,)), folder, convert))

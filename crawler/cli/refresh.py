@@ -1,0 +1,12 @@
+from typing import Any
+
+import click
+
+from crawler.cli.crawling import Session, continuation, crawl_flags
+
+
+@crawl_flags
+@click.command()
+def command(**flags: Any) -> int:
+    """Works on a finished crawl or mirror. `crawler diff` then shows what changed."""
+    return Session(flags).crawl(continuation("refresh", flags))

@@ -1,0 +1,16 @@
+from typing import Any
+
+import click
+
+from crawler.cli.crawling import Session, continuation, crawl_flags
+
+
+@crawl_flags
+@click.command()
+@click.option("--retry-failed", is_flag=True, help="try the failed URLs again")
+def command(retry_failed: bool, **flags: Any) -> int:
+    """Settings come from the database. Flags change them, and --exclude adds to them."""
+    session = Session(flags)
+    job = continuation("resume", flags)
+    job.retry_failed = retry_failed
+    return session.crawl(job)

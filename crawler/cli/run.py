@@ -1,0 +1,33 @@
+from typing import Any
+
+import click
+
+from crawler.cli.crawling import Session, crawl_flags
+from crawler.cli.flags import given_values
+from crawler.cli.output import say
+from crawler.engine.job import Job
+
+
+@crawl_flags
+@click.command()
+@click.argument("urls", nargs=-1, metavar="[URL|FOLDER]...")
+@click.option("--fresh", is_flag=True, help="replace the crawl that the database holds")
+@click.option("--urls-from", metavar="FILE|DB", help="also fetch a list's or an old crawl's URLs")
+@click.option("--replace-origin", metavar="[OLD=]NEW", help="move those URLs to another origin")
+def command(
+    urls: tuple[str, ...],
+    fresh: bool,
+    urls_from: str | None,
+    replace_origin: str | None,
+    **flags: Any,
+) -> int:
+    """Flags override the --config file. An unfinished crawl of the same site is resumed."""
+    session = Session(flags)
+    job = Job("run", given_values(flags, urls), fresh=fresh)
+    if urls_from:
+        from crawler.engine.replay import add_listed_urls
+
+        say(add_listed_urls(job, urls_from, replace_origin))
+    elif replace_origin:
+        raise click.UsageError("--replace-origin goes with --urls-from")
+    return session.crawl(job)

@@ -1,0 +1,1 @@
+"""Runs a crawl: the supervisor, its workers, and the pacing of each host."""

@@ -1,0 +1,87 @@
+"""One worker's share of one host: its claimed URLs, its connections and its cookies."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+from crawler.config.model import Settings
+from crawler.engine.throttle import Throttle
+from crawler.fetch.cookies import Jar
+from crawler.model import Cookie, Outcome, Task, cookie_site
+from crawler.store.hosts import Host
+from crawler.urls import hostname_of
+
+
+class Lane:
+    def __init__(self, host: Host, settings: Settings, cookie_changes: deque[Cookie]) -> None:
+        self.host = host
+        self._settings = settings
+        self.queue: deque[Task] = deque()
+        # Claimed, but robots.txt has yet to rule on them.
+        self.waiting: list[Task] = []
+        self.fetching_robots: set[str] = set()
+        self.slots = 0
+        self.in_flight = 0
+        self.next_at = 0.0
+        self.active_at = time.monotonic()
+        self.claimed = 0
+        # Seconds for which a request takes up a slot, smoothed.
+        self.turnaround: float | None = None
+        self.failures_in_a_row = 0
+        self.throttle = Throttle(settings.connections)
+        self.site = cookie_site(hostname_of(host.name))
+        self.jar = Jar()
+        self.cookie_serial = 0
+        self._cookie_changes = cookie_changes
+
+    @property
+    def delay(self) -> float:
+        return max(self._settings.delay, self.host.crawl_delay)
+
+    def can_start(self, now: float) -> bool:
+        return bool(self.queue) and self.in_flight < self.slots and self.next_at <= now
+
+    def receive_cookies(self, url: str, headers: list[str]) -> None:
+        self._cookie_changes.extend(self.jar.receive(url, headers, self.site))
+
+    def observe(self, slot: "Slot", outcome: Outcome) -> None:
+        if not outcome.elapsed:
+            return
+        if not outcome.overloaded:
+            self.failures_in_a_row = 0
+        if outcome.task.id:
+            taken = outcome.elapsed + self.delay
+            self.turnaround = 0.8 * (self.turnaround or taken) + 0.2 * taken
+            self.throttle.observe(slot.started_at, slot.latency, outcome.overloaded, slot.alone)
+
+
+class Slot:
+    """The right to have one request in flight to a host."""
+
+    __slots__ = ("_on_release", "alone", "elapsed", "held", "lane", "latency", "started_at")
+
+    def __init__(self, lane: Lane, on_release: Callable[["Slot", float], None]) -> None:
+        self.lane = lane
+        self._on_release = on_release
+        self.alone = lane.in_flight == 1
+        self.held = True
+        self.started_at = self.latency = self.elapsed = 0.0
+
+    def before_request(self) -> None:
+        """A second request in one slot keeps the delay, and any pause, like any other."""
+        if not self.started_at:
+            self.started_at = time.monotonic()
+        elif (wait := max(self.lane.delay, self.lane.next_at - time.monotonic())) > 0:
+            time.sleep(wait)
+
+    def after_headers(self) -> None:
+        self.latency = self.latency or time.monotonic() - self.started_at
+
+    def release(self, pause: float = 0) -> None:
+        if self.held:
+            self.held = False
+            if self.started_at:
+                self.elapsed = time.monotonic() - self.started_at
+                # Counted from the answer: only then is it sure that the server has the request.
+                pause = max(pause, self.lane.delay)
+            self._on_release(self, pause)

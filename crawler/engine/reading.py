@@ -1,0 +1,208 @@
+"""Turns a final answer into a page: picks a parser, and reads no more than is needed."""
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
+from urllib.parse import quote
+
+from requests.utils import parse_header_links
+
+from crawler.engine.toolkit import Toolkit
+from crawler.fetch.base import Response
+from crawler.fetch.body import Body, limited
+from crawler.fetch.downloads import Download
+from crawler.model import HTML_TYPES, Link, Page, Parsed, Role, Task
+from crawler.parse.attributes import refresh_url
+from crawler.parse.document import Document, Parser
+from crawler.parse.robots import apply_directives
+from crawler.parse.sitemap import parse_sitemap
+from crawler.policy.scope import Scope
+from crawler.policy.traps import is_suspect, nests_itself, sign
+from crawler.text import printable
+from crawler.urls import Resolver, drop_parameters, host_of
+
+REDIRECTS = frozenset({300, 301, 302, 303, 307, 308})
+_UNLABELLED = (None, "unknown/unknown", "application/unknown", "*/*")
+_HTML_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*(?:<!--|<(?:!doctype html|html|head|script|iframe|h1|div|font|table"
+    rb"|a|style|title|b|body|br|p)[\s>])",
+    re.IGNORECASE,
+)
+_SITEMAP_ROOT = re.compile(rb"<(?:\w+:)?(?:urlset|sitemapindex)[\s>]")
+_XML_TYPES = ("application/xml", "text/xml")
+_SITEMAP_TYPES = (
+    *(*_XML_TYPES, None, "text/plain"),
+    *("application/gzip", "application/x-gzip", "application/octet-stream"),
+)
+_MEANINGFUL_HEADERS = ("content-type", "x-robots-tag", "refresh", "link")
+_OTHER_SCHEME = re.compile(r"(?!https?:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
+
+
+def header_url(value: str) -> str:
+    """Header bytes outside ASCII are sent on as they came, as browsers do."""
+    return re.sub("[\x80-\xff]+", lambda run: quote(run[0], encoding="latin-1"), value)
+
+
+class Reader:
+    def __init__(self, toolkit: Toolkit, scope: Scope) -> None:
+        self._toolkit, self._settings, self._scope = toolkit, toolkit.settings, scope
+
+    def read(
+        self, task: Task, response: Response, download: Download | None, on_end: Callable[[], None]
+    ) -> Page | None:
+        """None if the page is the same as it was last time."""
+        headers = response.headers
+        page = Page(
+            Parsed(),
+            response.media_type,
+            response.length,
+            headers="\n".join([headers[name] for name in _MEANINGFUL_HEADERS if name in headers]),
+            in_scope=task.url in self._scope,
+        )
+        if response.status in REDIRECTS and "location" in headers:
+            self._add_redirect(task, page, header_url(headers["location"]))
+        elif response.status < 300:
+            page.etag, page.last_modified = headers.get("etag"), headers.get("last-modified")
+            if not self._read_body(task, response, page, download, on_end):
+                return None
+            self._apply_headers(task, response, page)
+        self._finish(task, page)
+        return page
+
+    def _read_body(
+        self,
+        task: Task,
+        response: Response,
+        page: Page,
+        download: Download | None,
+        on_end: Callable[[], None],
+    ) -> bool:
+        settings = self._settings
+        chunks, head = iter(response.chunks), b""
+        if response.status != 206 and (page.media_type in _UNLABELLED or task.roles & Role.SITEMAP):
+            head = next(chunks, b"")
+            response.body = chunks = chain([head], chunks)
+            if page.media_type in _UNLABELLED and _HTML_START.match(head):
+                page.media_type = "text/html"
+        parser = None if response.status == 206 else self._parser_for(task, page, head)
+        if parser is None:
+            if download:
+                # The small limit for what is compressed keeps a bomb off the disk.
+                limit = "max_size" if "content-encoding" in response.headers else "max_file_size"
+                page.size, page.content_hash = download.save(
+                    response, getattr(settings, limit), limit
+                )
+            return True
+
+        keep = bool(download) or (settings.store_bodies and parser is not parse_sitemap)
+        body = Body(limited(chunks, settings.max_size, "max_size"), keep, on_end)
+        unparsed: Iterator[bytes] = body.chunks
+        if task.old_hash and (task.old_status, task.old_headers) == (response.status, page.headers):
+            unparsed = iter(list(body.chunks))
+            if body.finish() == task.old_hash:
+                return False
+        suspect = is_suspect(task.url, task.depth, settings.trap_depth)
+        content_type = response.headers.get("content-type", "")
+        document = Document(task.url, content_type, unparsed, settings, suspect)
+        page.parsed = parser(document)
+        if parser in self._toolkit.plugin_parsers.values():
+            _check_plugin_result(page.parsed, document)
+        page.content_hash, page.size, page.compressed = body.finish(), body.size, body.compressed()
+        if page.media_type in HTML_TYPES and (suspect or nests_itself(task.url, page.parsed)):
+            page.parsed.text = page.parsed.text if suspect else page.content_hash
+            page.signature = sign(task.url, task.depth, settings.trap_depth, page.parsed)
+            page.parsed.text = ""
+        return True
+
+    def _parser_for(self, task: Task, page: Page, head: bytes) -> Parser | None:
+        media_type, settings = page.media_type, self._settings
+        if task.roles & Role.SITEMAP and (
+            media_type not in HTML_TYPES or _SITEMAP_ROOT.search(head)
+        ):
+            return parse_sitemap
+        if parser := self._toolkit.parsers.get(media_type or ""):
+            own_style = media_type == "text/css" and (
+                settings.external_assets or self._scope.covers_host(host_of(task.url))
+            )
+            return parser if page.in_scope or own_style else None
+        listed = task.roles & Role.SEED and task.url not in self._toolkit.seeds
+        is_start = task.roles & Role.START and not listed and not self._toolkit.staging
+        if is_start and media_type in _SITEMAP_TYPES:
+            return parse_sitemap
+        return (
+            parse_sitemap
+            if settings.sitemaps and page.in_scope and media_type in _XML_TYPES
+            else None
+        )
+
+    def _add_redirect(self, task: Task, page: Page, href: str) -> None:
+        url, fragment = Resolver(task.url)(href)
+        if url and href.strip():
+            page.parsed.links.insert(0, Link(url, "redirect", None, fragment))
+        elif _OTHER_SCHEME.match(href):
+            page.location = printable(href[:2000])
+
+    def _apply_headers(self, task: Task, response: Response, page: Page) -> None:
+        headers, parsed = response.headers, page.parsed
+        if "x-robots-tag" in headers:
+            apply_directives(parsed, headers["x-robots-tag"])
+        if "link" in headers and not parsed.canonical:
+            for link in parse_header_links(headers["link"]):
+                if link.get("rel", "").lower() == "canonical":
+                    parsed.canonical = Resolver(task.url)(header_url(link["url"]))[0]
+        refresh = "refresh" in headers and page.in_scope and refresh_url(headers["refresh"])
+        if refresh and (url := Resolver(task.url)(header_url(refresh.href))[0]) not in (
+            None,
+            task.url,
+        ):
+            parsed.links.insert(0, Link(str(url), refresh.kind))
+
+    def _finish(self, task: Task, page: Page) -> None:
+        parsed = page.parsed
+        if ignored := self._settings.ignore_params:
+            parsed.links = _without_parameters(task.url, parsed.links, ignored)
+        if parsed.nofollow:
+            parsed.links = [k._replace(nofollow=1) if k.kind == "link" else k for k in parsed.links]
+        redirects = [place for place, link in enumerate(parsed.links) if link[1] == "redirect"]
+        for place in redirects[1:]:
+            parsed.links[place] = parsed.links[place]._replace(kind="link")
+        if redirects:
+            page.location = parsed.links[redirects[0]].url
+
+
+def _without_parameters(source: str, links: list[Link], ignored: list[str]) -> list[Link]:
+    distinct: dict[Link, Link] = {}
+    for link in links:
+        url = drop_parameters(link.url, ignored)
+        # A redirect that only adds a session id must be followed as it is, or it would loop.
+        if link.kind != "redirect" or url != source:
+            link = link._replace(url=url)
+        distinct.setdefault(link._replace(text=None), link)
+    return list(distinct.values())
+
+
+def _check_plugin_result(parsed: Parsed, document: Document) -> None:
+    """Bring what a plugin returned into the form that the store relies on, or raise."""
+    if not isinstance(parsed, Parsed):
+        raise TypeError(f"a parser must return Parsed, not {type(parsed).__name__}")
+
+    def clean(text: object) -> str | None:
+        return None if text is None else printable(str(text))
+
+    resolver, links = Resolver(document.url), []
+    for link in parsed.links:
+        url, fragment = resolver(link.url)
+        kind, nofollow = clean(link.kind) or "link", int(bool(link.nofollow))
+        if url:
+            links.append(
+                Link(url, kind, clean(link.text), clean(link.fragment) or fragment, nofollow)
+            )
+    document.check_count(len(links))
+    parsed.links, parsed.title, parsed.encoding = links, clean(parsed.title), clean(parsed.encoding)
+    parsed.canonical = parsed.canonical and resolver(parsed.canonical)[0]
+    parsed.noindex, parsed.nofollow = bool(parsed.noindex), bool(parsed.nofollow)
+    parsed.anchors = parsed.anchors and [printable(name) for name in parsed.anchors]
+    parsed.values = {
+        printable(name): [clean(v) or "" for v in (found if isinstance(found, list) else [found])]
+        for name, found in parsed.values.items()
+    }

@@ -1,0 +1,68 @@
+"""Uses fewer of a host's connections while it struggles, and more again when it recovers.
+
+Slow answers alone prove nothing: the pages may just be heavy. So the throttle halves the
+connections as a trial, and keeps the cut only if the answers got faster for it.
+"""
+
+from statistics import median
+
+_LEAST_SAMPLES = 10
+_LEAST_SECONDS = 0.2
+# Differences below this are noise from our own process and the network.
+_NOISE = 0.02
+_FAILING_SHARE = 0.3
+
+
+class Throttle:
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._usual: float | None = None
+        # The connections and the latency from before a cut that is on trial.
+        self._trial: tuple[int, float] | None = None
+        self._allowed = 0
+        self._since = 0.0
+        self._latencies: list[float] = []
+        self._failures = 0
+
+    def observe(self, started_at: float, latency: float, failed: bool, alone: bool) -> None:
+        """`alone` is for a request that was sent while no other was in flight."""
+        if alone and not failed and self._usual is None:
+            self._usual = latency
+        if started_at >= self._since:
+            self._failures += failed
+            if not failed:
+                self._latencies.append(latency)
+
+    def decide(self, allowed: int, slots: int, now: float, cpu_bound: bool) -> int:
+        """How many connections the host should have from now on."""
+        if allowed != self._allowed:
+            self._start_window(allowed, now)
+        samples = len(self._latencies) + self._failures
+        if samples < max(_LEAST_SAMPLES, 2 * slots) or now - self._since < _LEAST_SECONDS:
+            return allowed
+        if self._failures > _FAILING_SHARE * samples:
+            self._trial = None
+            wanted = max(1, allowed // 2)
+        else:
+            wanted = self._by_latency(allowed, median(self._latencies), cpu_bound)
+        self._start_window(wanted, now)
+        return wanted
+
+    def _start_window(self, allowed: int, now: float) -> None:
+        self._allowed, self._since, self._latencies, self._failures = allowed, now, [], 0
+
+    def _by_latency(self, allowed: int, latency: float, cpu_bound: bool) -> int:
+        trial, self._trial = self._trial, None
+        if trial and latency > 0.75 * trial[1]:
+            self._usual = max(latency, trial[1])
+            return trial[0]
+        usual = self._usual = min(self._usual or latency, ((self._usual or latency) + latency) / 2)
+        # While our own CPU is the limit, most of a latency is spent waiting for it.
+        if latency > 2 * usual + _NOISE and not cpu_bound:
+            if allowed > 1:
+                self._trial = (allowed, latency)
+                return allowed // 2
+            self._usual = latency
+        elif latency < 1.5 * usual + _NOISE or cpu_bound:
+            return min(self._most, allowed + max(1, allowed // 2))
+        return allowed

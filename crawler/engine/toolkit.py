@@ -1,0 +1,90 @@
+"""The parts that a crawl's settings name, built and checked before anything is touched."""
+
+import os
+from pathlib import Path
+
+from crawler.config.model import Settings
+from crawler.config.start import folder_root, is_folder, seed_urls
+from crawler.errors import SettingsError
+from crawler.fetch.base import Fetcher, Request, Response
+from crawler.fetch.credentials import Credentials
+from crawler.fetch.folder import FolderFetcher
+from crawler.fetch.guard import Guard, is_on_private_network
+from crawler.fetch.http import HttpFetcher
+from crawler.logs import open_log
+from crawler.model import HTML_TYPES
+from crawler.parse.css import parse_css
+from crawler.parse.document import Parser
+from crawler.parse.html import parse_html
+from crawler.plugins import load_plugin
+from crawler.policy.filters import UrlFilter
+from crawler.policy.ordering import ORDERINGS, Ordering
+from crawler.urls import host_of
+
+
+class Toolkit:
+    def __init__(self, settings: Settings, staging: Path | None = None) -> None:
+        self.settings = settings
+        # Where files that are not parsed are saved, in a mirror.
+        self.staging = staging
+        self.seeds = seed_urls(settings.start_urls, settings.folder_origin)
+        self.credentials = Credentials(settings, self.seeds)
+        self.http = HttpFetcher(settings, _guard(settings))
+        self._folder = _folder_fetcher(settings.folder) if settings.folder else None
+        self._fetcher: Fetcher = self._fetch_plainly
+        if settings.fetcher and settings.render:
+            raise SettingsError("give fetcher or render, not both")
+        if settings.fetcher:
+            self._fetcher = load_plugin("fetcher", settings.fetcher, 1)
+        elif settings.render:
+            from crawler.fetch.browser import BrowserFetcher
+
+            self._fetcher = BrowserFetcher(settings, self._fetch_plainly)
+        self.ordering: Ordering = ORDERINGS.get(settings.order) or load_plugin(
+            "order", settings.order, 2
+        )
+        self.url_filter: UrlFilter | None = None
+        if settings.url_filter:
+            self.url_filter = load_plugin("url_filter", settings.url_filter, 1)
+        self.plugin_parsers: dict[str, Parser] = {
+            media_type.lower(): load_plugin("parsers", name, 1)
+            for media_type, name in settings.parsers.items()
+        }
+        self.parsers = _own_parsers(settings) | self.plugin_parsers
+        self.log = open_log(settings)
+
+    def is_in_folder(self, url: str) -> bool:
+        return bool(self._folder) and host_of(url) == host_of(self.settings.folder_origin + "/")
+
+    def fetch(self, request: Request) -> Response:
+        return self._fetcher(request)
+
+    def _fetch_plainly(self, request: Request) -> Response:
+        if self._folder and self.is_in_folder(request.url):
+            return self._folder(request)
+        return self.http(request)
+
+
+def _own_parsers(settings: Settings) -> dict[str, Parser]:
+    html: Parser = parse_html
+    if settings.extract:
+        from crawler.parse.extract import ExtractingParser
+
+        html = ExtractingParser(settings.extract)
+    parsers = dict.fromkeys(HTML_TYPES, html)
+    if settings.assets or settings.external_assets:
+        parsers["text/css"] = parse_css
+    return parsers
+
+
+def _guard(settings: Settings) -> Guard:
+    if settings.allow_private is not None:
+        return Guard((), settings.allow_private)
+    online = {host_of(url): url for url in settings.start_urls if not is_folder(url)}
+    return Guard(set(online), all(map(is_on_private_network, online.values())))
+
+
+def _folder_fetcher(start: str) -> FolderFetcher:
+    if not os.access(start, os.R_OK):
+        raise SettingsError(f"start_urls: {start} does not exist, or cannot be read")
+    return FolderFetcher(folder_root(start))

@@ -1,0 +1,1 @@
+"""Lays a crawl out as files that browse offline."""

@@ -1,0 +1,85 @@
+"""Rewrites a page or stylesheet so that it works from file://."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from urllib.parse import quote
+
+from w3lib.encoding import html_body_declared_encoding, read_bom, to_unicode
+
+from crawler.parse.css import css_encoding
+from crawler.parse.html import base_url
+from crawler.parse.markup import base_hrefs, rewrite_css, rewrite_html
+from crawler.store.queries import Entry
+from crawler.urls import PADDING, Resolver, drop_parameters
+
+_CHARSET_RULE = re.compile(r'\A\ufeff?(?:@charset "[^"]*";)?')
+
+
+@lru_cache(maxsize=1 << 15)
+def _relative(directory: str, path: str) -> str:
+    here, there = directory.split("/"), path.split("/")
+    shared = 0
+    while shared < min(len(here), len(there) - 1) and here[shared] == there[shared]:
+        shared += 1
+    return "../" * (len(here) - shared) + quote("/".join(there[shared:]), safe="/@=+$!~")
+
+
+class Converter:
+    """`paths` has the file for each saved URL, and for each URL that redirects to one.
+
+    If the redirect names a fragment, that follows the path after a NUL.
+    """
+
+    def __init__(self, paths: Mapping[str, str], ignored_params: list[str]) -> None:
+        self._paths, self._ignored_params = paths, ignored_params
+
+    def convert(self, page: Entry, body: bytes, path: str) -> bytes:
+        encoding = page.encoding or "utf-8"
+        text = to_unicode(body, encoding)
+        is_css = page.content_type == "text/css"
+        base = page.url if is_css else base_url(page.url, base_hrefs(text))
+        resolver = Resolver(base, "utf-8" if is_css else encoding)
+        directory = posixpath.dirname(path)
+        known: dict[str, str | None] = {"": None} if base == page.url else {}
+
+        def replace(href: str, _position: int) -> str | None:
+            address, mark, fragment = href.strip(PADDING).partition("#")
+            if address not in known:
+                known[address] = self._address_for(resolver(address)[0], directory)
+            new = known[address]
+            if new is None or new == address:
+                return None
+            # A redirect's own fragment wins over the link's.
+            return new if "#" in new else new + mark + fragment
+
+        if is_css:
+            return _encode_css(rewrite_css(text, replace), body, encoding)
+        return _encode_html(rewrite_html(text, replace), body, encoding)
+
+    def _address_for(self, url: str | None, directory: str) -> str | None:
+        if url is None:
+            return None
+        found = self._paths.get(url)
+        if not found and self._ignored_params:
+            found = self._paths.get(drop_parameters(url, self._ignored_params))
+        if not found:
+            return url
+        path, mark, fragment = found.partition("\0")
+        return _relative(directory, path) + ("#" + quote(fragment) if mark else "")
+
+
+def _encode_css(text: str, original: bytes, encoding: str) -> bytes:
+    if text.isascii() and css_encoding(None, original) == encoding:
+        return text.encode()
+    # There is no header any more to tell the encoding, and the page's own may differ.
+    return _CHARSET_RULE.sub('@charset "UTF-8";', text, 1).encode()
+
+
+def _encode_html(text: str, original: bytes, encoding: str) -> bytes:
+    declared = read_bom(original)[0] or html_body_declared_encoding(original)
+    if declared == encoding or (original.isascii() and encoding == "utf-8"):
+        return text.encode(encoding, "xmlcharrefreplace")
+    # The encoding came from a header. A byte order mark outranks whatever the page declares.
+    return text.encode("utf-8-sig")

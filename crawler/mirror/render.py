@@ -1,0 +1,86 @@
+"""Makes the files for stored pages, on all cores."""
+
+import hashlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+
+from crawler.errors import CrawlerError
+from crawler.files import staged_file
+from crawler.mirror.convert import Converter
+from crawler.model import HTML_TYPES
+from crawler.store import queries
+from crawler.store.connect import connect
+
+_CHUNK = 100
+# A page's id and path, and the digest of the file that is there now.
+Order = tuple[int, str, str | None]
+
+
+@dataclass
+class Renderer:
+    database: str
+    staging: Path
+    converter: Converter | None
+
+    def __call__(self, orders: list[Order]) -> list[tuple[Order, str]]:
+        """Stage each file that would differ from the one in place. Returns their digests."""
+        done = []
+        with connect(self.database) as db:
+            pages = queries.entries_by_id(db, [id for id, _, _ in orders])
+            for order in orders:
+                id, path, in_place = order
+                page = pages[id]
+                content = queries.body(db, page.content_hash) or b""
+                if self.converter and page.content_type in (*HTML_TYPES, "text/css"):
+                    content = self.converter.convert(page, content, path)
+                if (digest := hashlib.sha256(content).hexdigest()) != in_place:
+                    staged_file(self.staging, id, digest).write_bytes(content)
+                done.append((order, digest))
+        return done
+
+
+_renderer: Renderer
+
+
+def _start_helper(renderer: Renderer, parent: int) -> None:
+    global _renderer
+    _renderer = renderer
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _render(orders: list[Order]) -> list[tuple[Order, str]]:
+    return _renderer(orders)
+
+
+def render_all(
+    renderer: Renderer, orders: list[Order], processes: int
+) -> Iterator[list[tuple[Order, str]]]:
+    """It forks at the first step, so no database may be open then."""
+    chunks = [orders[start : start + _CHUNK] for start in range(0, len(orders), _CHUNK)]
+    if len(chunks) < 2 or processes < 2:
+        yield from map(renderer, chunks)
+        return
+    pool = ProcessPoolExecutor(
+        processes, get_context("fork"), _start_helper, (renderer, os.getpid())
+    )
+    try:
+        yield from pool.map(_render, chunks)
+    except BrokenProcessPool:
+        raise CrawlerError("a process died while converting links; run the command again") from None
+    finally:
+        pool.shutdown(cancel_futures=True)

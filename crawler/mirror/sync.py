@@ -1,0 +1,175 @@
+"""Makes the mirror's folder match its database.
+
+Workers only put originals in the database or the staging folder. Here they get their names. A
+file's digest is committed before the file is moved into place, so after a kill at any point the
+mirror still knows which files are its own.
+"""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from crawler.config.model import Settings
+from crawler.errors import CrawlerError
+from crawler.files import staged_file, staging_folder
+from crawler.mirror.convert import Converter
+from crawler.mirror.disk import Disk
+from crawler.mirror.names import natural_name
+from crawler.mirror.plan import Plan
+from crawler.mirror.render import Order, Renderer, render_all
+from crawler.store import files, lifecycle, queries, record
+from crawler.store.connect import connect
+from crawler.store.database import Database
+from crawler.store.files import Written
+
+# Commits' worth of pages to save at a time, so that the supervisor stays responsive.
+_COMMITS_AT_ONCE = 10
+
+
+class Mirror:
+    def __init__(self, settings: Settings, convert: bool) -> None:
+        self._settings, self._convert = settings, convert
+        self._staging = staging_folder(Path(settings.database))
+        self._disk = Disk(self._staging.parent, ())
+        self._serial = 0
+        self._placed: set[int] = set()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise CrawlerError(
+                f"cannot write in {self._disk.root}: {error.strerror}. Mend that, then run it again"
+            ) from None
+
+    def _connect(self) -> Database:
+        db = connect(self._settings.database)
+        db.prepare_for_crawling()
+        return db
+
+    def open(self, db: Database) -> None:
+        """Have the files fetched again that were deleted and are not in the database."""
+        written = files.written(db)
+        self._disk = disk = Disk(self._disk.root, written)
+        self._serial, self._placed = record.read(db).serial, {file.page_id for file in written}
+        # Any copy will do: equal content is copied from there.
+        present = {file.digest for file in written if disk.exists(file.path)}
+        missing = [
+            id
+            for id, _, _, digest, _, stored in files.saved(db)
+            if not (stored or digest in present or staged_file(self._staging, id, digest).exists())
+        ]
+        with self._explained():
+            self._staging.mkdir(exist_ok=True)
+        with db.write():
+            lifecycle.fetch_again(db, missing)
+
+    def save_new(self, db: Database) -> None:
+        """Put what has just arrived under its natural name, if that is free."""
+        disk, latest = self._disk, record.read(db).serial
+        new: dict[str, Written] = {}
+        with self._explained():
+            for id, url, media_type, digest, _, stored in files.saved(
+                db, self._serial, _COMMITS_AT_ONCE
+            ):
+                path = natural_name(url, media_type)
+                if (
+                    id in self._placed
+                    or path in new
+                    or disk.exists(path)
+                    or not disk.make_room(path)
+                ):
+                    continue
+                if stored:
+                    staged_file(self._staging, id, digest).write_bytes(
+                        queries.body(db, digest) or b""
+                    )
+                new[path] = Written(path, digest, id, digest)
+            self._publish(db, list(new.values()), replace=False)
+        self._serial = min(latest, self._serial + _COMMITS_AT_ONCE)
+
+    def _publish(self, db: Database, new: list[Written], replace: bool) -> list[str]:
+        """Returns the paths at which something else is in the way."""
+        disk, blocked = self._disk, []
+        if new:
+            # While workers run, the lock may be with a frozen one that only this process can end.
+            with db.write(patience=None if replace else 0.1):
+                files.add(db, new)
+        for file in new:
+            staged = staged_file(self._staging, file.page_id, file.digest)
+            if staged.exists():
+                free = disk.may_replace(file.path) if replace else not disk.exists(file.path)
+                if free and disk.make_room(file.path):
+                    staged.replace(disk.root / file.path)
+                else:
+                    blocked.append(file.path)
+            disk.records[file.path][file.digest] = file
+        return blocked
+
+    def complete(self, notice: Callable[[str], None], abandon: Callable[[], bool]) -> list[str]:
+        """Give every file its final name and convert its links. Returns the paths left alone."""
+        with self._explained(), ExitStack() as stack:
+            with self._connect() as db:
+                plan = Plan(db, self._disk, self._settings, self._convert)
+                found = {path: self._disk.ours(path) for path in list(self._disk.records)}
+                blocked = self._place_downloads(db, plan, found)
+                finished = record.read(db).phase == "finished"
+            orders: list[Order] = [
+                (page.id, path, file.digest if file else None)
+                for path, page in sorted(plan.pages.items())
+                for file in [found.get(path)]
+                if page.id in plan.stored and (not file or file.recipe != plan.recipe(page))
+            ]
+            if len(orders) > 1000:
+                notice(f"Writing {len(orders):,} pages{' with converted links' * self._convert}.")
+            converter = (
+                Converter(plan.paths, self._settings.ignore_params) if self._convert else None
+            )
+            renderer = Renderer(self._settings.database, self._staging, converter)
+            writer = None
+            for done in render_all(renderer, orders, self._settings.worker_count):
+                writer = writer or stack.enter_context(self._connect())
+                new = [Written(p, d, id, plan.recipe(plan.pages[p])) for (id, p, _), d in done]
+                blocked += self._publish(writer, new, replace=True)
+                if abandon():
+                    return blocked
+            self._tidy(writer or stack.enter_context(self._connect()), plan, finished)
+        return sorted(blocked)
+
+    def _place_downloads(
+        self, db: Database, plan: Plan, found: dict[str, Written | None]
+    ) -> list[str]:
+        """Clear the names that are no longer wanted, then move the downloads to theirs."""
+        disk = self._disk
+        by_digest = {file.digest: path for path, file in found.items() if file}
+        new = []
+        for path, page in plan.pages.items():
+            in_place = (file := found.get(path)) and file.digest == page.content_hash
+            if page.id not in plan.stored and not in_place:
+                staged = staged_file(self._staging, page.id, page.content_hash)
+                if not staged.exists() and (source := by_digest.get(page.content_hash)):
+                    shutil.copyfile(disk.root / source, draft := staged.with_suffix(".copy"))
+                    draft.replace(staged)
+                if staged.exists():
+                    new.append(Written(path, page.content_hash, page.id, page.content_hash))
+        for path, file in found.items():
+            if file and path not in plan.pages:
+                (disk.root / path).unlink(missing_ok=True)
+                disk.prune(path)
+        return self._publish(db, new, replace=True)
+
+    def _tidy(self, db: Database, plan: Plan, finished: bool) -> None:
+        stale = []
+        for path, versions in self._disk.records.items():
+            wanted = plan.recipe(plan.pages[path]) if path in plan.pages else None
+            # An old version stays on record until its successor is, as it may still be there.
+            if wanted is None or any(file.recipe == wanted for file in versions.values()):
+                stale += [file for file in versions.values() if file.recipe != wanted]
+        with db.write():
+            files.forget(db, stale)
+        if finished:
+            shutil.rmtree(self._staging, ignore_errors=True)
+        with suppress(OSError):
+            self._staging.rmdir()

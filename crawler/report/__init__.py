@@ -1,0 +1,1 @@
+"""Reads the store and writes text. Knows nothing of fetching."""
