@@ -1,0 +1,1 @@
+"""The Python API. `import crawler` offers all of it."""

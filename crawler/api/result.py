@@ -1,0 +1,113 @@
+"""A stored crawl, to read from Python."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from crawler.report.check import ignoring
+from crawler.report.findings import Findings, find_faults
+from crawler.report.formats import Format, ReportOptions, render
+from crawler.report.status import Status, read_status
+from crawler.report.why import why
+from crawler.store import queries
+from crawler.store.connect import reading
+from crawler.store.database import Database
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """A row of the `urls` view, with the values that `extract` found."""
+
+    url: str
+    state: str
+    reason: str | None
+    depth: int | None
+    attempts: int
+    status: int | None
+    content_type: str | None
+    title: str | None
+    size: int | None
+    content_hash: str | None
+    canonical: str | None
+    noindex: int | None
+    nofollow: int | None
+    fetched_at: str | None
+    elapsed_ms: int | None
+    error: str | None
+    extracted: dict[str, list[str]]
+
+
+class Edge(NamedTuple):
+    source: str
+    target: str
+    kind: str
+    text: str | None
+    fragment: str | None
+
+
+class BrokenLink(NamedTuple):
+    source: str
+    target: str
+    text: str | None
+    status: int | None
+    error: str | None
+
+
+def pages_by_id(db: Database, ids: list[int]) -> list[Page]:
+    return [
+        Page(**record)
+        for start in range(0, len(ids), 1000)
+        for record in queries.url_records(db, inlinks=False, ids=ids[start : start + 1000])
+    ]
+
+
+class Result:
+    """Each call reads the database as it is then, so it also serves for a running crawl."""
+
+    def __init__(self, database: str | Path) -> None:
+        self.database = str(database)
+
+    def status(self) -> Status:
+        with reading(self.database) as db:
+            return read_status(db)
+
+    def pages(self, *, unfetched: bool = False) -> Iterator[Page]:
+        """The URLs that are done or failed, in order; with `unfetched`, all that were seen."""
+        with reading(self.database) as db:
+            for record in queries.url_records(db, inlinks=False):
+                if unfetched or record["state"] in ("done", "failed"):
+                    yield Page(**record)
+
+    def links(self) -> Iterator[Edge]:
+        with reading(self.database) as db:
+            for source, columns in queries.link_columns(db, "url", "kind", "text", "fragment"):
+                yield from map(Edge, [source] * len(columns[0]), *columns)
+
+    def broken_links(self) -> list[BrokenLink]:
+        with reading(self.database) as db:
+            return [BrokenLink(*row) for row in queries.broken_links(db)]
+
+    def body(self, url: str) -> bytes | None:
+        """A page's HTML or CSS as it was served, if it is stored."""
+        with reading(self.database) as db:
+            entry = queries.entry_for(db, url)
+            return queries.body(db, entry.content_hash) if entry else None
+
+    def check(self, *ignore: str) -> Findings:
+        """What `crawler check` finds, apart from targets that match a pattern."""
+        with reading(self.database) as db:
+            return find_faults(db, ignoring(list(ignore), None))
+
+    def why(self, url: str) -> str:
+        with reading(self.database) as db:
+            return "\n".join(why(db, url))
+
+    def report(self, format: Format = "tree", **options: Any) -> str:
+        """The options are those of `crawler report`, such as `under` and `max_depth`."""
+        return "".join(self.report_pieces(format, **options))
+
+    def report_pieces(self, format: Format = "tree", **options: Any) -> Iterator[str]:
+        """A report that is never whole in memory."""
+        with reading(self.database) as db:
+            yield from render(db, format, ReportOptions(**options))
