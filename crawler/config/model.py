@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -11,7 +12,9 @@ from crawler.patterns import Pattern
 from crawler.urls import normalize, origin_of
 
 
+@cache
 def usable_cores() -> list[int]:
+    """Cached, so that a worker which has pinned itself to one core still sees them all."""
     if hasattr(os, "sched_getaffinity"):
         return sorted(os.sched_getaffinity(0))
     return list(range(os.cpu_count() or 1))

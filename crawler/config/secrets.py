@@ -35,9 +35,9 @@ def storable(settings: Settings) -> dict[str, Any]:
     def withhold(value: str) -> str:
         return value if _ONLY_REFERENCES.fullmatch(value) else WITHHELD
 
-    values = settings.model_dump(exclude=_NOT_STORED, exclude_defaults=True)
+    values = settings.model_dump(exclude=_NOT_STORED)
     for key in ("auth", "bearer_token"):
-        if key in values:
+        if values[key]:
             values[key] = withhold(values[key])
     if settings.proxy and "@" in settings.proxy:
         login = settings.proxy.rpartition("@")[0].split("://")[-1]

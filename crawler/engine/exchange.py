@@ -33,6 +33,7 @@ class Report:
     outcomes: list[Outcome]
     cookies: list[Cookie]
     closed: list[Lane]
+    surplus: list[Task]
     timing: record.Timing | None
     cpu_bound: bool = False
     last: bool = False
@@ -72,7 +73,7 @@ class Exchange:
             reply = Reply(db.now())
             seat = self._check_in(reply.now)
             self._store(report, reply)
-            self._give_back(report.closed, reply.now)
+            self._give_back(report.closed, report.surplus, reply.now)
             if report.last:
                 workers.retire(db, self._settings, self._owner)
                 return reply
@@ -122,8 +123,8 @@ class Exchange:
         if report.timing:
             record.add_timing(db, report.timing, reply.now)
 
-    def _give_back(self, closed: list[Lane], now: float) -> None:
-        tasks = [task for lane in closed for task in (*lane.queue, *lane.waiting)]
+    def _give_back(self, closed: list[Lane], surplus: list[Task], now: float) -> None:
+        tasks = surplus + [task for lane in closed for task in (*lane.queue, *lane.waiting)]
         claims.give_back(self.db, self._owner, [task.id for task in tasks if task.id])
         robots.set_owner(self.db, None, [origin_of(task.url) for task in tasks if not task.id])
         hosts.set_grants(self.db, self._owner, {lane.host.id: 0 for lane in closed})

@@ -11,6 +11,8 @@ from crawler.model import Cookie, Outcome, Task, cookie_site
 from crawler.store.hosts import Host
 from crawler.urls import hostname_of
 
+_HORIZON = 0.15
+
 
 class Lane:
     def __init__(self, host: Host, settings: Settings, cookie_changes: deque[Cookie]) -> None:
@@ -24,7 +26,7 @@ class Lane:
         self.in_flight = 0
         self.next_at = 0.0
         self.active_at = time.monotonic()
-        self.claimed = 0
+        self.claimed = self.completed = 0
         # Seconds for which a request takes up a slot, smoothed.
         self.turnaround: float | None = None
         self.failures_in_a_row = 0
@@ -38,6 +40,12 @@ class Lane:
     def delay(self) -> float:
         return max(self._settings.delay, self.host.crawl_delay)
 
+    def reserve(self, slots: int, most: int) -> int:
+        """How many URLs to hold beyond those in flight: what it gets through in a moment."""
+        expected = int(slots * _HORIZON / self.turnaround) if self.turnaround else 0
+        # One quick answer says little, and what is held here is kept from idle workers.
+        return min(expected, 2 * self.completed, most)
+
     def can_start(self, now: float) -> bool:
         return bool(self.queue) and self.in_flight < self.slots and self.next_at <= now
 
@@ -50,20 +58,20 @@ class Lane:
         if not outcome.overloaded:
             self.failures_in_a_row = 0
         if outcome.task.id:
+            self.completed += 1
             taken = outcome.elapsed + self.delay
             self.turnaround = 0.8 * (self.turnaround or taken) + 0.2 * taken
-            self.throttle.observe(slot.started_at, slot.latency, outcome.overloaded, slot.alone)
+            self.throttle.observe(slot.started_at, slot.latency, outcome.overloaded)
 
 
 class Slot:
     """The right to have one request in flight to a host."""
 
-    __slots__ = ("_on_release", "alone", "elapsed", "held", "lane", "latency", "started_at")
+    __slots__ = ("_on_release", "elapsed", "held", "lane", "latency", "started_at")
 
     def __init__(self, lane: Lane, on_release: Callable[["Slot", float], None]) -> None:
         self.lane = lane
         self._on_release = on_release
-        self.alone = lane.in_flight == 1
         self.held = True
         self.started_at = self.latency = self.elapsed = 0.0
 

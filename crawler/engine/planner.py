@@ -19,8 +19,6 @@ from crawler.store.workers import SUSPECT_CRASHES
 
 # A lane that has to wait longer than this is closed, and the wait is left to the database.
 LONGEST_WAIT = 1.0
-# Claims are taken this many seconds ahead of their fetch.
-_HORIZON = 0.15
 _MOST_AHEAD = 128
 # URLs that a host may have fetched in one turn, while others are waiting for theirs.
 _TURN = 8
@@ -55,6 +53,15 @@ class Planner:
                 lane.slots = 0
                 del lanes[lane.host.id]
         return spent
+
+    def shed_surplus(self) -> list[Task]:
+        """Take out the claims that a lane which has slowed down would keep from the others."""
+        surplus = []
+        with self._dispatcher.lock:
+            for lane in self._dispatcher.lanes.values():
+                most = _TURN + 2 * lane.reserve(lane.slots, len(lane.queue)) + lane.slots
+                surplus += [lane.queue.pop() for _ in range(len(lane.queue) - most)]
+        return surplus
 
     def plan(self, db: Database, seat: tuple[int, int], now: float, cpu_bound: bool) -> list[Share]:
         lanes, capacity = self._dispatcher.lanes, self._dispatcher.capacity
@@ -92,6 +99,7 @@ class Planner:
             for host in held:
                 lane = self._dispatcher.lanes.get(host.id)
                 if lane and _place(host, seat) == 0 and not (lane.delay or host.down):
+                    lane.throttle.usual = lane.throttle.usual or host.first_seconds
                     wanted = lane.throttle.decide(host.allowed, lane.slots, now, cpu_bound)
                     if wanted != host.allowed:
                         changes[host.id] = wanted
@@ -107,8 +115,7 @@ class Planner:
             return turn - (lane.claimed if lane else 0)
         if not lane:
             return share.slots
-        ahead = int(share.slots * _HORIZON / lane.turnaround) if lane.turnaround else 0
-        ahead = min(ahead, max(_MOST_AHEAD // lane_count, 4 * share.slots))
+        ahead = lane.reserve(share.slots, max(_MOST_AHEAD // lane_count, 4 * share.slots))
         return share.slots + ahead - lane.in_flight - len(lane.queue) - len(lane.waiting)
 
     def _claim(self, db: Database, shares: list[Share]) -> None:

@@ -74,14 +74,12 @@ def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) ->
 def prepare_continuation(db: Database, job: Job, observer: Observer) -> Prepared:
     stored = record.read(db)
     values = stored.settings | job.values
-    if "headers" in stored.settings and job.values.get("headers"):
+    if job.values.get("headers"):
         given = {name.lower() for name in job.values["headers"]}
         kept = {k: v for k, v in stored.settings["headers"].items() if k.lower() not in given}
         values["headers"] = kept | job.values["headers"]
     if job.more_excludes:
-        values["exclude"] = list(
-            dict.fromkeys([*stored.settings.get("exclude", []), *job.more_excludes])
-        )
+        values["exclude"] = list(dict.fromkeys([*stored.settings["exclude"], *job.more_excludes]))
     require_secrets(values)
     settings = build_settings(values)
     if unconfirmed := settings.plugins - build_settings(job.values).plugins:

@@ -16,7 +16,8 @@ _FAILING_SHARE = 0.3
 class Throttle:
     def __init__(self, most: int) -> None:
         self._most = most
-        self._usual: float | None = None
+        # The latency of the host when it is not struggling.
+        self.usual: float | None = None
         # The connections and the latency from before a cut that is on trial.
         self._trial: tuple[int, float] | None = None
         self._allowed = 0
@@ -24,10 +25,7 @@ class Throttle:
         self._latencies: list[float] = []
         self._failures = 0
 
-    def observe(self, started_at: float, latency: float, failed: bool, alone: bool) -> None:
-        """`alone` is for a request that was sent while no other was in flight."""
-        if alone and not failed and self._usual is None:
-            self._usual = latency
+    def observe(self, started_at: float, latency: float, failed: bool) -> None:
         if started_at >= self._since:
             self._failures += failed
             if not failed:
@@ -54,15 +52,15 @@ class Throttle:
     def _by_latency(self, allowed: int, latency: float, cpu_bound: bool) -> int:
         trial, self._trial = self._trial, None
         if trial and latency > 0.75 * trial[1]:
-            self._usual = max(latency, trial[1])
+            self.usual = max(latency, trial[1])
             return trial[0]
-        usual = self._usual = min(self._usual or latency, ((self._usual or latency) + latency) / 2)
+        usual = self.usual = min(self.usual or latency, ((self.usual or latency) + latency) / 2)
         # While our own CPU is the limit, most of a latency is spent waiting for it.
         if latency > 2 * usual + _NOISE and not cpu_bound:
             if allowed > 1:
                 self._trial = (allowed, latency)
                 return allowed // 2
-            self._usual = latency
+            self.usual = latency
         elif latency < 1.5 * usual + _NOISE or cpu_bound:
             return min(self._most, allowed + max(1, allowed // 2))
         return allowed

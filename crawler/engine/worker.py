@@ -137,6 +137,7 @@ class Worker:
             outcomes,
             [changes.popleft() for _ in range(len(changes))],
             self._planner.close_lanes(everything=last),
+            self._planner.shed_surplus(),
             self._stopwatch.lap(outcomes, force=last),
             self._stopwatch.cpu_bound,
             last,
@@ -164,7 +165,7 @@ class Worker:
 
     def _connect(self, report: Report) -> Exchange:
         db = connect(self._settings.database)
-        db.prepare_for_crawling()
+        db.prepare_for_crawling(self._settings.lease)
         with db.write():
             if self._enrolled:
                 self._drop_unknown_claims(db, report)

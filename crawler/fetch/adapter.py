@@ -136,4 +136,5 @@ class Adapter(HTTPAdapter):
         # Skips cookies and charset guessing, which the crawler does in its own way.
         response = requests.Response.__new__(requests.Response)
         response.status_code, response.raw, response.request = resp.status, resp, req
+        response.headers = resp.headers
         return response

@@ -65,9 +65,10 @@ def _page_error(error: BaseException) -> PageError:
 
 def _stops_midstream(raw: urllib3.HTTPResponse) -> bool:
     """urllib3 takes a gzip or brotli stream that just stops for a whole one."""
-    stream: Any = getattr(raw._decoder, "_obj", None)
+    decoder: Any = raw._decoder
+    stream = getattr(decoder, "_obj", None)
     # A state other than 0 means that a gzip member has ended.
-    if stream is None or not raw.tell() or getattr(raw._decoder, "_state", 0):
+    if stream is None or not raw.tell() or getattr(decoder, "_state", 0):
         return False
     return not (stream.is_finished() if hasattr(stream, "is_finished") else stream.eof)
 

@@ -92,11 +92,17 @@ def fold(path: str) -> str:
 def assign_names(saved: Iterable[Saved], is_foreign: Callable[[str], bool]) -> dict[int, str]:
     """A path for each document. It depends on the set of documents, never on their order.
 
-    Where names clash, the URL that spells the name exactly keeps it and the others get a suffix.
+    Where names clash, the URL that spells the name exactly keeps it, lower case first, and the
+    others get a suffix.
     Equal documents that would get one name, such as / and /index.html, share it.
     """
     wishes = [(natural_name(each.url, each.media_type), each) for each in saved]
-    wishes.sort(key=lambda wish: (not wish[1].url.endswith(wish[0].partition("/")[2]), wish[1].url))
+    wishes.sort(
+        key=lambda wish: (
+            not wish[1].url.endswith(wish[0].partition("/")[2]),
+            wish[1].url.swapcase(),
+        )
+    )
     directories = set()
     for path in {fold(path).rpartition("/")[0] for path, _ in wishes}:
         while path and path not in directories:

@@ -33,7 +33,7 @@ def parse_html(document: Document) -> Parsed:
     for (href, rel), text in scan.links.items():
         url, fragment = resolver(href)
         if url and not found.get(key := (url, "link", fragment, _nofollow(rel) if rel else 0)):
-            found[key] = " ".join(text.split())[:_LONGEST_LINK_TEXT] if text else None
+            found[key] = " ".join(text.split())[:_LONGEST_LINK_TEXT] or None if text else None
     redirected = False
     for tag, attributes, content in scan.others:
         _read_metadata(parsed, tag, attributes, content, resolver)

@@ -39,7 +39,8 @@ def diff_lines(diff: Diff) -> Iterator[str]:
             yield f"{name.replace('_', ' ').capitalize()} ({len(items):,})"
             for item in items:
                 yield f"  {item['path']}{describe(item)}"
-                yield from (f"      {line}" for line in _details(item) if name == "changed")
+                if name == "changed":
+                    yield from (f"      {line}" for line in _details(item))
             yield ""
     if diff.site_wide:
         yield "Changed on most pages, and not counted above"

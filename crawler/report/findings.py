@@ -90,7 +90,7 @@ def find_faults(db: Database, is_ignored: Callable[[Finding, str], bool]) -> Fin
         sources[target, fragment].add(by_url[source].id)
     kept = {k: f for k, f in findings.items() if not is_ignored(f, result.label(f.target))}
     result.ignored = len(findings) - len(kept)
-    _add_referrers(db, kept, sources, entries, stored.settings.get("ignore_params", []))
+    _add_referrers(db, kept, sources, entries, stored.settings["ignore_params"])
     for finding in sorted(kept.values(), key=lambda f: (f.kind == "fragment", f.target)):
         (result.unverified if finding.kind == "unverified" else result.broken).append(finding)
     return result

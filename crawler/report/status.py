@@ -11,7 +11,6 @@ from crawler.store.record import Timing
 from crawler.text import counted, duration
 
 _SHOWN = 5
-_DEFAULT_CONNECTIONS = 8
 
 
 @dataclass
@@ -63,18 +62,18 @@ def _limiting_factor(
     if not (hosts and timing.run_pages and timing.worker_seconds and seconds > 0):
         return None
     main = hosts[0]
-    connections = settings.get("connections", _DEFAULT_CONNECTIONS)
+    connections = settings["connections"]
     main_share = main.requests / sum(host.requests for host in hosts)
     in_flight = timing.request_seconds / seconds
     cpu = timing.cpu_seconds / timing.worker_seconds
     database = timing.database_seconds / timing.worker_seconds
-    delay = max(settings.get("delay", 0), main.crawl_delay)
+    delay = max(settings["delay"], main.crawl_delay)
     answers = f"answers take {main.mean_ms:,.0f} ms"
 
     if timing.pause_seconds > 0.4 * seconds * len(hosts):
         return "the server", "it was down or asked for pauses", "a --delay may keep it from that"
     if delay and timing.run_pages * main_share * (delay + main.mean_ms / 1000) > 0.5 * seconds:
-        if main.crawl_delay > settings.get("delay", 0):
+        if main.crawl_delay > settings["delay"]:
             return (
                 "the delay",
                 f"robots.txt asks for {delay:g} s",
@@ -98,7 +97,7 @@ def _limiting_factor(
     if in_flight * main_share > 0.6 * connections:
         evidence = f"{in_flight * main_share:.1f} of {connections} were busy, and {answers}"
         return "the connection limit", evidence, "raise --connections if the server can take it"
-    if len(hosts) > 1 and in_flight > connections * 4:
+    if in_flight > 0.6 * settings["max_connections"]:
         return "the connection limit", f"{in_flight:.0f} were busy", "raise --max-connections"
     return (
         "the server",

@@ -48,7 +48,7 @@ def _skip_rule(db: Database, entry: Entry) -> str:
     if entry.detail:
         return entry.detail
     if reason == "scope":
-        return f"it is outside the scope, which is `{settings.get('scope', 'host')}`"
+        return f"it is outside the scope, which is `{settings['scope']}`"
     if reason == "depth":
         return f"its depth is {entry.depth}, and max_depth is {settings['max_depth']}"
     return _HINTS.get(reason) or (

@@ -59,7 +59,8 @@ class Database(ABC):
         """A transaction in which all reads see one moment of the crawl."""
 
     @abstractmethod
-    def prepare_for_crawling(self) -> None: ...
+    def prepare_for_crawling(self, lease: float = 600) -> None:
+        """`lease` is how long the others let this connection be silent."""
 
     @abstractmethod
     def make_private(self) -> None:

@@ -12,7 +12,7 @@ _LONGEST_PROBE_WAIT = 10
 _ALLOWED = """CASE WHEN h.crawl_delay + :delay > 0 OR h.down_since IS NOT NULL THEN 1
     WHEN h.throttle < :connections THEN h.throttle ELSE :connections END"""
 _FIELDS = f"""h.id, h.name, h.due_at - :now, h.crawl_delay, {_ALLOWED}, h.answered, h.canary,
-    h.down_since IS NOT NULL, h.has_work = 1 AND h.given_up = 0, h.taken,
+    h.first_seconds,    h.down_since IS NOT NULL, h.has_work = 1 AND h.given_up = 0, h.taken,
     (SELECT coalesce(sum(slots), 0) FROM grants WHERE host_id = h.id AND owner <> :owner),
     (SELECT coalesce(sum(slots), 0) FROM grants WHERE host_id = h.id AND owner = :owner)"""
 
@@ -26,6 +26,7 @@ class Host(NamedTuple):
     allowed: int
     answered: int
     canary: str | None
+    first_seconds: float | None
     down: bool
     has_work: bool
     taken: int
@@ -124,6 +125,7 @@ class _Health:
     given_back: int = 0
     answered: int = 0
     canary: str | None = None
+    first_seconds: float | None = None
     # The latest evidence: an error if the host is down, "" if it is up.
     outage: str | None = None
 
@@ -148,19 +150,31 @@ def record_health(
             host.answered |= scheme_bit(task.url)
             if task.id and outcome.status == 200:
                 host.canary = task.url
+                host.first_seconds = host.first_seconds or outcome.elapsed
     db.run_batch(
         """UPDATE hosts SET requests = hosts.requests + b.requests,
             request_seconds = request_seconds + b.seconds, taken = taken - b.given_back,
             answered = hosts.answered | b.answered, canary = coalesce(b.canary, hosts.canary),
+            first_seconds = coalesce(hosts.first_seconds, b.first),
             error = nullif(coalesce(b.outage, error), ''),
             down_since = CASE WHEN b.outage = '' THEN NULL
                 WHEN b.outage IS NULL THEN down_since ELSE coalesce(down_since, :now) END,
             given_up = CASE WHEN b.outage IS NULL THEN given_up
                 WHEN b.outage <> '' AND :now - coalesce(down_since, :now) >= :most THEN 1 ELSE 0 END
         FROM batch b WHERE hosts.id = b.id""",
-        "id:int requests:int seconds:real given_back:int answered:int canary:text outage:text",
+        """id:int requests:int seconds:real given_back:int answered:int canary:text first:real
+        outage:text""",
         [
-            (id, h.requests, h.seconds, h.given_back, h.answered, h.canary, h.outage)
+            (
+                id,
+                h.requests,
+                h.seconds,
+                h.given_back,
+                h.answered,
+                h.canary,
+                h.first_seconds,
+                h.outage,
+            )
             for id, h in health.items()
         ],
         now=now,

@@ -70,7 +70,7 @@ class Postgres(Database):
         sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
         return {name for (name,) in self.rows(sql)}
 
-    def prepare_for_crawling(self) -> None:
+    def prepare_for_crawling(self, lease: float = 600) -> None:
         for setting in (
             # As on SQLite: a crash of the server can cost the last commits, never integrity.
             "synchronous_commit = off",
@@ -80,8 +80,9 @@ class Postgres(Database):
             "enable_mergejoin = off",
             "enable_bitmapscan = off",
             "jit = off",
-            # A machine that is cut off while it holds the write lock must lose it.
-            "idle_in_transaction_session_timeout = 15000",
+            # A machine that is cut off while it holds the write lock must lose it, and
+            # before the leases of those that wait for the lock run out.
+            f"idle_in_transaction_session_timeout = {min(lease, 86_400) * 500:.0f}",
         ):
             self.run(f"SET {setting}")
 

@@ -55,8 +55,9 @@ class Sqlite(Database):
         if sqlite3.sqlite_version_info < (3, 35):
             raise DatabaseError(f"SQLite 3.35 or later is needed, not {sqlite3.sqlite_version}")
         options = "mode=rwc" if create else "mode=rw"
-        if not os.access(self.path.parent, os.W_OK) and not side_file(name, "wal").exists():
-            # Nothing can write here, and SQLite could not make its shared-memory file.
+        writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+        if not writable and self.path.exists() and not side_file(name, "wal").exists():
+            # SQLite would fail to make its side files, or leave read-only ones behind.
             options = "immutable=1"
 
         def connect() -> sqlite3.Connection:
@@ -79,7 +80,7 @@ class Sqlite(Database):
     def table_names(self) -> set[str]:
         return {name for (name,) in self.rows("SELECT name FROM sqlite_master")}
 
-    def prepare_for_crawling(self) -> None:
+    def prepare_for_crawling(self, lease: float = 600) -> None:
         for pragma in (
             "journal_mode = WAL",
             "synchronous = NORMAL",

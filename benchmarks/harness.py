@@ -1,0 +1,128 @@
+"""Starts the servers, and times commands."""
+
+import json
+import os
+import shutil
+import socket
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, build_opener
+
+from benchmarks.server import Shape
+
+ROOT = Path(__file__).parent.parent
+CRAWLER = str(Path(sys.executable).with_name("crawler"))
+DOCS = {
+    "java": Path("/usr/share/doc/openjdk-17-jre-headless/api"),
+    "python": Path("/usr/share/doc/python3.11/html"),
+    "postgres": Path("/usr/share/doc/postgresql-doc-15/html"),
+}
+
+
+@contextmanager
+def generated(shape: Shape) -> Iterator[str]:
+    command = [sys.executable, "-m", "benchmarks.server", json.dumps(asdict(shape))]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT
+    ) as server:
+        assert server.stdout
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}/"
+        finally:
+            server.kill()
+
+
+def server_stats(url: str) -> Any:
+    with build_opener(ProxyHandler({})).open(url + "__stats") as answer:
+        return json.load(answer)
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+@contextmanager
+def nginx(root: Path, directives: str = "", tls: bool = False) -> Iterator[tuple[str, Path]]:
+    """The site's URL, and a log with the status and path of each request."""
+    if not root.is_dir() or not (program := shutil.which("nginx", path=f"{os.defpath}:/usr/sbin")):
+        raise SystemExit(f"this benchmark needs nginx and {root}; see docs/performance.md")
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        temporary = "".join(
+            f"{kind}_temp_path {folder};"
+            for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
+        Path(folder, "nginx.conf").write_text(
+            f"""daemon off; master_process off; pid {folder}/pid; events {{ worker_connections 1024; }}
+            http {{ include /etc/nginx/mime.types; default_type application/octet-stream; {temporary}
+                log_format short '$status $uri'; access_log {folder}/log short buffer=64k flush=100ms;
+                sendfile on; keepalive_requests 1000000;
+                server {{ listen 127.0.0.1:{port} {"ssl" * tls}; root {root}; {directives} }} }}"""
+        )
+        with subprocess.Popen(
+            [program, "-e", f"{folder}/errors", "-c", f"{folder}/nginx.conf"]
+        ) as server:
+            try:
+                time.sleep(0.3)
+                yield f"http{'s' * tls}://127.0.0.1:{port}/", Path(folder, "log")
+            finally:
+                server.terminate()
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+@dataclass
+class Measured:
+    seconds: float
+    cpu: float
+    # Of the largest single process.
+    megabytes: float
+    status: int
+
+
+def measure(
+    command: Sequence[str | Path], cwd: Path, watch: Callable[[int], None] | None = None
+) -> Measured:
+    """`watch` is called twice a second with the process id."""
+    started = time.monotonic()
+    process = subprocess.Popen(
+        command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    while True:
+        pid, status, usage = os.wait4(process.pid, os.WNOHANG if watch else 0)
+        if pid:
+            break
+        assert watch
+        watch(process.pid)
+        time.sleep(0.5)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    cpu = usage.ru_utime + usage.ru_stime
+    return Measured(time.monotonic() - started, cpu, usage.ru_maxrss / 1024, process.returncode)
+
+
+def query(database: Path, sql: str) -> list[Any]:
+    with closing(sqlite3.connect(f"file:{database}?mode=rw", uri=True)) as db:
+        return db.execute(sql).fetchall()
+
+
+def children_of(pid: int) -> list[int]:
+    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
+    return sorted(map(int, found.stdout.split()))
+
+
+def kill(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)

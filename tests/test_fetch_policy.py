@@ -1,0 +1,89 @@
+"""What one attempt makes of each kind of answer."""
+
+from collections import deque
+
+import pytest
+import requests
+import responses
+
+from crawler.config.model import Settings
+from crawler.engine.lane import Lane, Slot
+from crawler.engine.toolkit import Toolkit
+from crawler.engine.visit import Visitor
+from crawler.model import Role, Task
+from crawler.policy.scope import Scope
+from crawler.store.hosts import Host
+
+URL = "https://site.test/"
+HOST = Host(1, "site.test", 0, 0, 8, 0, None, None, False, True, 0, 0, 0)
+
+
+@pytest.fixture
+def web():
+    with responses.RequestsMock() as mock:
+        yield mock
+
+
+def visit(attempts=0, id=1, url=URL, **values):
+    toolkit = Toolkit(Settings(start_urls=[URL], allow_private=False, **values))
+    visitor = Visitor(toolkit, Scope("host", [URL]), lambda url: None, toolkit.log)
+    slot = Slot(Lane(HOST, toolkit.settings, deque()), lambda *_: None)
+    return visitor.visit(Task(id, url, 1, 0, Role.PAGE, attempts, 0), slot)
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict"),
+    [(s, "done") for s in (200, 204, 301, 400, 401, 404, 410, 501)]
+    + [(s, "retry") for s in (206, 408, 429, 500, 502, 503, 504)],
+)
+def test_which_statuses_are_final(web, status, verdict):
+    web.get(URL, status=status)
+    assert visit().verdict == verdict
+
+
+def test_waits_double_with_jitter_until_the_attempts_run_out(web):
+    web.get(URL, body=requests.ConnectionError("reset"))
+    for attempts, least in enumerate([2, 4, 8]):
+        waits = {visit(attempts, backoff=2).wait for _ in range(5)}
+        assert len(waits) == 5 and least <= min(waits) and max(waits) <= least + 1
+    last = visit(attempts=3)
+    assert (last.verdict, last.error) == ("failed", "connection: reset")
+
+
+@pytest.mark.parametrize(
+    ("status", "value", "pause"),
+    [
+        (429, "7", 7),
+        (503, "Wed, 21 Oct 2015 07:29:30 GMT", 90),
+        (503, "Wed, 21 Oct 2015 07:00:00 GMT", 0),
+        (503, "9" * 400, 300),
+        (429, "soon", 0.5),
+        (429, "-1", 0.5),
+        (500, "7", 0),
+    ],
+)
+def test_retry_after(web, status, value, pause):
+    web.get(
+        URL, status=status, headers={"Retry-After": value, "Date": "Wed, 21 Oct 2015 07:28:00 GMT"}
+    )
+    outcome = visit()
+    assert outcome.pause == pause <= outcome.wait
+
+
+@pytest.mark.parametrize(
+    ("location", "expected"),
+    [("a b#c", URL + "a%20b"), ("/\xd0\xb4", URL + "%D0%B4"), ("http://[", None), ("", None)],
+)
+def test_a_redirect_is_recorded_and_not_followed(web, location, expected):
+    web.get(URL, status=302, headers={"Location": location})
+    assert visit().page.location == expected and len(web.calls) == 1
+
+
+def test_robots_txt_follows_five_redirects_without_credentials(web):
+    web.get(URL + "robots.txt", status=301, headers={"Location": "https://cdn.test/1"})
+    for hop in range(1, 5):
+        web.get(f"https://cdn.test/{hop}", status=302, headers={"Location": str(hop + 1)})
+    web.get("https://cdn.test/5", body="Disallow: /x\n" * 100_000)
+    text = visit(id=0, url=URL + "robots.txt", bearer_token="t").robots_text
+    assert 500 << 10 < len(text) <= 512 << 10 and text.endswith("/x\n")
+    assert ["Authorization" in call.request.headers for call in web.calls] == [True] + [False] * 5

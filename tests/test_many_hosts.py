@@ -1,0 +1,48 @@
+"""`scope: any`, on servers that link only to each other."""
+
+import signal
+
+from tests.support.command import wait_until
+from tests.support.server import fan, links
+
+
+def test_slow_dead_and_limited_hosts_hold_up_nobody(cli, serve):
+    hanging, dead = serve(otherwise={"delay": 60}), serve()
+    limited = serve(otherwise={"status": 429, "headers": {"Retry-After": "200"}})
+    healthy = [serve(fan(30)) for _ in range(4)]
+    dead.stop()
+    hub = serve({"/": links(*(site.url for site in [hanging, dead, limited, *healthy]))})
+    crawl = cli.start("run", hub.url, "--scope", "any", "--max-connections", 4, "--workers", 1)
+    wait_until(lambda: all(len(site.fetched) == 31 for site in healthy))
+    assert crawl.poll() is None
+    assert len(hanging.seen) == len(limited.seen) == 1
+
+
+def test_hosts_take_turns_within_the_total_limit(cli, serve):
+    sites = [serve(fan(200, delay=0.01)) for _ in range(6)]
+    totals = []
+    for site in sites:
+        site.routes["/1"] = lambda _: totals.append(sum(each.in_flight for each in sites)) or ""
+    crawl = cli.start("run", *(site.url for site in sites), "--max-connections", 2, "--print-urls")
+    wait_until(lambda: sum(len(site.seen) for site in sites) > 300)
+    crawl.send_signal(signal.SIGTERM)
+    printed = cli.finish(crawl, 143).stdout.split()
+    assert min(len(site.seen) for site in sites) > 20
+    assert max(totals) <= 2
+    assert sorted(printed) == sorted(
+        url for (url,) in cli.sql("SELECT url FROM urls WHERE state = 'done'")
+    )
+
+
+def test_a_budget_for_each_host(cli, serve):
+    sites = [serve(fan(20)) for _ in range(2)]
+    dead = serve()
+    dead.stop()
+    hub = serve({"/": links(dead.url, *(site.url for site in sites))})
+    cli("run", hub.url, "--scope", "any", "--max-pages-per-host", 5, "--backoff", 0)
+    assert [len(site.fetched) for site in sites] == [5, 5]
+    assert cli.sql("SELECT target, error FROM broken_links") == [
+        (dead.url, "connect: Connection refused")
+    ]
+    cli("resume", "--max-pages-per-host", 8)
+    assert [len(site.fetched) for site in sites] == [8, 8]
