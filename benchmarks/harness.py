@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -93,24 +93,21 @@ class Measured:
     status: int
 
 
-def measure(
-    command: Sequence[str | Path], cwd: Path, watch: Callable[[int], None] | None = None
-) -> Measured:
-    """`watch` is called twice a second with the process id."""
+def measure(command: Sequence[str | Path], cwd: Path) -> Measured:
     started = time.monotonic()
     process = subprocess.Popen(
         command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
-    while True:
-        pid, status, usage = os.wait4(process.pid, os.WNOHANG if watch else 0)
-        if pid:
-            break
-        assert watch
-        watch(process.pid)
-        time.sleep(0.5)
+    _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     cpu = usage.ru_utime + usage.ru_stime
     return Measured(time.monotonic() - started, cpu, usage.ru_maxrss / 1024, process.returncode)
+
+
+def peak_megabytes(pid: int) -> float:
+    """Of the largest among a running process and its children."""
+    reports = (Path(f"/proc/{each}/status").read_text() for each in [pid, *children_of(pid)])
+    return max(int(report.partition("VmHWM:")[2].split()[0]) for report in reports) / 1024
 
 
 def query(database: Path, sql: str) -> list[Any]:

@@ -62,7 +62,7 @@ class Web:
         self.shape, self.port = shape, 0
         self.hits: Counter[str] = Counter()
         self.in_flight: Counter[int] = Counter()
-        self.stats = {"requests": 0.0, "most_in_flight": 0.0, "first_at": 0.0, "busy_seconds": 0.0}
+        self.stats = {"requests": 0.0, "most_in_flight": 0.0, "first_at": 0.0, "pages": 0.0}
         self.random = random.Random(1)
 
     def answer(self, host: int, path: str) -> tuple[int, str, bytes] | None:
@@ -122,7 +122,6 @@ class Connection(asyncio.Protocol):
             return
         answer = web.answer(self._host, path)
         if wait := web.random.uniform(*web.shape.latency):
-            web.stats["busy_seconds"] += wait
             asyncio.get_running_loop().call_later(wait, self._send, answer, method)
         else:
             self._send(answer, method)
@@ -133,6 +132,7 @@ class Connection(asyncio.Protocol):
             self.transport.abort()
             return
         status, headers, body = answer
+        self._web.stats["pages"] += body.startswith(b"<")
         head = (
             f"HTTP/1.1 {status} X\r\nContent-Type: text/html; charset=utf-8\r\n"
             f"Content-Length: {len(body)}\r\n{headers}\r\n"

@@ -1,6 +1,7 @@
 """The values that move through a crawl: claim, fetch, parse, commit."""
 
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
@@ -29,6 +30,18 @@ class Link(NamedTuple):
     text: str | None = None
     fragment: str | None = None
     nofollow: int = 0
+
+
+_WITHOUT_TEXT = itemgetter(0, 1, 3, 4)
+
+
+def distinct_links(links: list[Link]) -> list[Link]:
+    """The first of the links that differ only in their text."""
+    keys = list(map(_WITHOUT_TEXT, links))
+    if len(set(keys)) == len(keys):
+        return links
+    first = dict(zip(reversed(keys), reversed(links), strict=True))
+    return [first[key] for key in dict.fromkeys(keys)]
 
 
 @dataclass(slots=True)

@@ -51,8 +51,8 @@ def resolve(base: str, href: str) -> str | None:
         return None
     if not url.startswith(("http://", "https://")):
         return None
-    scheme, _, authority, rest = url.split("/", 3)
-    if "@" in authority:
+    if "@" in url:
+        scheme, _, authority, rest = url.split("/", 3)
         url = f"{scheme}//{authority.rpartition('@')[2]}/{rest}"
     return url[:LONGEST_KEPT]
 
@@ -78,10 +78,12 @@ class Resolver:
     def __call__(self, href: str) -> tuple[str | None, str | None]:
         """The URL, and the name in it that the fragment points to."""
         address, _, fragment = href.strip(PADDING).partition("#")
-        if "%" in fragment or ":~:" in fragment or not fragment.isprintable():
-            fragment = _fragment_name(fragment)
+        return self.page(address), fragment_name(fragment)
+
+    def page(self, address: str) -> str | None:
+        """For the part of an href before any #."""
         if not address:
-            return self._base, fragment or None
+            return self._base
         if self._query_encoding and not address.isascii():
             address = _encode_query(address, self._query_encoding)
         if len(address) < _LONGEST_CACHED:
@@ -89,13 +91,15 @@ class Resolver:
             url = _resolve_for_neighbours(near, address)
             # The probe shows through when the result depends on the document's own name.
             if url is None or _PROBE not in url:
-                return url, fragment or None
-        return resolve(self._base, address + "#"), fragment or None
+                return url
+        return resolve(self._base, address + "#")
 
 
-def _fragment_name(fragment: str) -> str:
-    without_directive = re.sub("[\t\n\r]", "", fragment).partition(":~:")[0]
-    return unquote(without_directive).replace("\0", "\ufffd")
+def fragment_name(fragment: str) -> str | None:
+    if "%" in fragment or ":~:" in fragment or not fragment.isprintable():
+        without_directive = re.sub("[\t\n\r]", "", fragment).partition(":~:")[0]
+        fragment = unquote(without_directive).replace("\0", "\ufffd")
+    return fragment or None
 
 
 def _encode_query(address: str, encoding: str) -> str:

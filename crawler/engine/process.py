@@ -1,5 +1,6 @@
 """Starts one worker process, and is the supervisor's handle on it."""
 
+import ctypes
 import gc
 import os
 import resource
@@ -14,6 +15,7 @@ from crawler.engine.worker import Assignment, Exit, Worker, beat
 from crawler.errors import CrawlerError
 
 _SIGNALS = {signal.SIGINT, signal.SIGTERM}
+_M_MXFAST, _M_ARENA_MAX = 1, -8
 
 
 class WorkerProcess:
@@ -87,6 +89,13 @@ def _tune(toolkit: Toolkit, place: int) -> None:
         cores = usable_cores()
         with suppress(OSError):
             os.sched_setaffinity(0, {cores[place % len(cores)]})
+            # A thread that wakes would otherwise take the core, only to wait for the GIL.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+            # On one core, a heap for each thread only costs memory. glibc's fast bins cost time
+            # when whole trees are freed.
+            if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+                mallopt(_M_ARENA_MAX, 1)
+                mallopt(_M_MXFAST, 0)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         unlimited = most_files == resource.RLIM_INFINITY

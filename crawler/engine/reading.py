@@ -11,7 +11,7 @@ from crawler.engine.toolkit import Toolkit
 from crawler.fetch.base import Response
 from crawler.fetch.body import Body, limited
 from crawler.fetch.downloads import Download
-from crawler.model import HTML_TYPES, Link, Page, Parsed, Role, Task
+from crawler.model import HTML_TYPES, Link, Page, Parsed, Role, Task, distinct_links
 from crawler.parse.attributes import refresh_url
 from crawler.parse.document import Document, Parser
 from crawler.parse.robots import apply_directives
@@ -171,14 +171,12 @@ class Reader:
 
 
 def _without_parameters(source: str, links: list[Link], ignored: list[str]) -> list[Link]:
-    distinct: dict[Link, Link] = {}
-    for link in links:
+    def without(link: Link) -> Link:
         url = drop_parameters(link.url, ignored)
         # A redirect that only adds a session id must be followed as it is, or it would loop.
-        if link.kind != "redirect" or url != source:
-            link = link._replace(url=url)
-        distinct.setdefault(link._replace(text=None), link)
-    return list(distinct.values())
+        return link if link.kind == "redirect" and url == source else link._replace(url=url)
+
+    return distinct_links([without(link) for link in links])
 
 
 def _check_plugin_result(parsed: Parsed, document: Document) -> None:

@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from lxml import etree
@@ -29,6 +29,11 @@ _MOST_VISIBLE_TEXT = 200_000
 # libxml2 ignores </template> while a <div> inside it is open, so the scan renames it.
 _TEMPLATE_END = re.compile("</template(?=[\t\n\f\r />])", re.IGNORECASE)
 _VISIBLE_TEXT = etree.XPath("//text()[not(parent::script or parent::style)]", smart_strings=False)
+_TREE_TAGS = ("template", *OTHER_TAGS)
+# Begins with the bracket, because only a literal start is searched for quickly.
+_MAY_HAVE_STYLE_URL = re.compile(rb"\((?:(?<=[uU][rR][lL]\()|(?<=-set\())")
+_STREAM_TAGS = {*_TREE_TAGS, "a", "end-template", "svg", "noscript"}
+_get: Any = etree._Element.get
 _IDS = etree.XPath("/descendant::*/@id", smart_strings=False)
 _STYLES = etree.XPath("/descendant::*/@style", smart_strings=False)
 # One tree at a time bounds memory, and threads would only take turns on the core anyway.
@@ -36,20 +41,21 @@ _tree_lock = threading.Lock()
 _tree_parser = etree.HTMLParser(
     encoding="utf-8", huge_tree=True, remove_comments=True, collect_ids=False
 )
+Attributes = tuple[tuple[str, str], ...]
 
 
 @dataclass(slots=True)
 class Scan:
     encoding: str
     # (href, rel) of each <a>, with the text of the first such link that has any.
-    links: dict[tuple[str, str | None], str | None] = field(default_factory=dict)
+    links: dict[tuple[str | None, str | None], str] = field(default_factory=dict)
     # Tag, attributes and content of the rest.
-    others: list[tuple[str, Mapping[str, str], str]] = field(default_factory=list)
+    others: list[tuple[str, Attributes, str]] = field(default_factory=list)
     anchors: list[str] = field(default_factory=list)
     styles: list[str] = field(default_factory=list)
     text: str = ""
 
-    def add_other(self, tag: str, attributes: Mapping[str, str], text: str, inside: str) -> None:
+    def add_other(self, tag: str, attributes: Attributes, text: str, inside: str) -> None:
         if tag == "meta" and inside == "noscript":
             tag = "noscript meta"
         if tag != "title" or inside != "svg":
@@ -59,7 +65,7 @@ class Scan:
 def scan_html(document: Document) -> Scan:
     head = document.read_head(TREE_LIMIT)
     encoding = html_encoding(document.content_type, head, url=document.url)
-    if len(head) < TREE_LIMIT and b"<template" not in head:
+    if len(head) < TREE_LIMIT:
         with _tree_lock:
             scan = _scan_tree(to_unicode(head, encoding).encode(), encoding, document)
         if scan:
@@ -72,20 +78,23 @@ def _scan_tree(markup: bytes, encoding: str, document: Document) -> Scan | None:
     if root is None or root.getnext() is not None or _tree_parser.error_log.filter_from_fatals():
         return None
     scan = Scan(encoding, anchors=_IDS(root))
-    for element in root.iter("template", *OTHER_TAGS):
-        if (tag := element.tag) == "template":
+    head = next(root.iterchildren("head"), None)
+    for element in root.iter(_TREE_TAGS):
+        tag, inside = element.tag, ""
+        if tag == "template":
             return None
-        inside = next(element.iterancestors("svg", "noscript"), root).tag
-        scan.add_other(tag, dict(element.items()), element.text or "", inside)
-    links = scan.links
-    named = b"name" in markup or b"NAME" in markup or b"Name" in markup
-    for element in root.iter("a"):
-        get = element.get
-        if named and (name := get("name")):
-            scan.anchors.append(name)
-        if (href := get("href")) is not None and not links.get(key := (href, get("rel"))):
-            links[key] = _text_of(element) if len(element) else element.text
-    if b"url(" in markup or b"URL(" in markup or b"image-set(" in markup:
+        if tag in ("meta", "title") and element.getparent() is not head:
+            inside = next(element.iterancestors("svg", "noscript"), root).tag
+        scan.add_other(tag, tuple(element.items()), element.text or "", inside)
+    # A page has a hundred links for each other element, so `map` walks them, and not Python.
+    elements = list(root.iter("a"))
+    hrefs, rels, names = (map(_get, elements, repeat(name)) for name in (b"href", b"rel", b"name"))
+    scan.anchors += filter(None, names)
+    links, text_at = scan.links, scan.links.get
+    for key, element in zip(zip(hrefs, rels, strict=True), elements, strict=True):
+        if not text_at(key):
+            links[key] = _text_of(element) if len(element) else element.text or ""
+    if _MAY_HAVE_STYLE_URL.search(markup):
         scan.styles = _STYLES(root)
     if document.wants_text:
         scan.text = " ".join(_VISIBLE_TEXT(root))[:_MOST_VISIBLE_TEXT]
@@ -93,6 +102,9 @@ def _scan_tree(markup: bytes, encoding: str, document: Document) -> Scan | None:
 
 
 def _text_of(element: Any) -> str:
+    child = element[0]
+    if len(element) == 1 and not len(child):
+        return f"{element.text or ''}{child.text or ''}{child.tail or ''}"
     return etree.tostring(element, method="text", encoding=str, with_tail=False)
 
 
@@ -105,12 +117,14 @@ class _StreamTarget:
         self._containers = [""]
         self._link: tuple[str, str | None] | None = None
         self._link_text = ""
-        self._element: tuple[str, Mapping[str, str]] | None = None
+        self._element: tuple[str, Attributes] | None = None
         self._content: list[str] = []
         self._visible: list[str] = []
         self._room_for_text = _MOST_VISIBLE_TEXT if wants_text else 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if tag not in _STREAM_TAGS and "id" not in attributes and "style" not in attributes:
+            return
         if tag == "template":
             # A declarative shadow root is part of the page.
             self._templates += bool(self._templates or "shadowrootmode" not in attributes)
@@ -134,12 +148,12 @@ class _StreamTarget:
         elif tag in ("svg", "noscript"):
             self._containers.append(tag)
         elif tag in ("script", "style", "title"):
-            self._element = (tag, attributes)
+            self._element = (tag, tuple(attributes.items()))
         elif tag in OTHER_TAGS:
-            scan.add_other(tag, attributes, "", self._containers[-1])
+            scan.add_other(tag, tuple(attributes.items()), "", self._containers[-1])
 
     def data(self, text: str) -> None:
-        if self._templates:
+        if self._templates or not (self._link or self._element or self._room_for_text):
             return
         tag = self._element[0] if self._element else None
         if tag in ("style", "title"):
@@ -151,6 +165,8 @@ class _StreamTarget:
             self._visible.append(text)
 
     def end(self, tag: str) -> None:
+        if tag not in _STREAM_TAGS:
+            return
         if tag == "a":
             self._end_link()
         elif tag == self._containers[-1]:

@@ -106,7 +106,7 @@ class Database(ABC):
         return self._execute(sql, named).scalar()
 
     def run_batch(self, sql: str, columns: str, rows: Sequence[Row], /, **named: Any) -> None:
-        """`columns` is like "id:int url:text". The first column must not be NULL."""
+        """`columns` is like "id:int url:text". The first column must not be NULL or 0."""
         for prefix, leading in self._batches(columns, rows):
             self._execute(sql, named, prefix, leading)
 

@@ -71,9 +71,9 @@ class Graph:
             "batch.place, f.id, f.depth, f.roles, f.redirects",
             "FROM batch CROSS JOIN frontier f WHERE f.url = batch.url",
             "place:int url:text",
-            list(enumerate(missing)),
+            list(enumerate(missing, 1)),
         ):
-            nodes[missing[place]] = Node(*stored)
+            nodes[missing[place - 1]] = Node(*stored)
         for url in missing:
             if url not in nodes:
                 nodes[url] = Node(0, UNREACHED, 0, UNREACHED)

@@ -151,8 +151,14 @@ def _insert_edges(db: Database, graph: Graph, pages: list[tuple[int, Reach, Page
             node = nodes[url]
             if depth < node.depth or roles & ~node.roles or node.redirects:
                 graph.offer(url, node, reach)
-            rows.append((source, position, node.id, kind, text, fragment, nofollow))
-    db.run_batch("INSERT INTO edges SELECT * FROM batch", _EDGE_COLUMNS, rows)
+            # Python's sqlite3 takes three times as long to bind None as a string.
+            rows.append((source, position, node.id, kind, text or "", fragment or "", nofollow))
+    db.run_batch(
+        """INSERT INTO edges SELECT source, position, target, kind, nullif(text, ''),
+            nullif(fragment, ''), nofollow FROM batch""",
+        _EDGE_COLUMNS,
+        rows,
+    )
     budgets.save()
 
 

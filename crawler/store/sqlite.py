@@ -35,7 +35,7 @@ def _values_clause(columns: str, size: int) -> str:
     rows = ",".join([f"({','.join('?' * len(names))})"] * size)
     return (
         f"WITH padded ({','.join(names)}) AS (VALUES {rows}), "
-        f"batch AS (SELECT * FROM padded WHERE {names[0]} IS NOT NULL) "
+        f"batch AS (SELECT * FROM padded WHERE {names[0]} <> 0) "
     )
 
 
@@ -87,7 +87,7 @@ class Sqlite(Database):
             "secure_delete = ON",
             "wal_autocheckpoint = 8000",
             "journal_size_limit = 67108864",
-            "cache_size = -16000",
+            "cache_size = -8000",
             "temp_store = MEMORY",
         ):
             self.run(f"PRAGMA {pragma}")
@@ -131,7 +131,7 @@ class Sqlite(Database):
             part = rows[start : start + _MOST_ROWS]
             # Padding to a power of two keeps the statements few, so that they stay compiled.
             size = 1 << (len(part) - 1).bit_length()
-            padding = [None] * (len(part[0]) * (size - len(part)))
+            padding = [0] * (len(part[0]) * (size - len(part)))
             yield _values_clause(columns, size), [*chain.from_iterable(part), *padding]
 
     def _explain(self, error: BaseException) -> DatabaseError:

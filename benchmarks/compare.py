@@ -1,0 +1,204 @@
+"""Runs each job beside its peers, at equal connections, and prints the ratios."""
+
+import argparse
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from benchmarks.harness import (
+    CRAWLER,
+    DOCS,
+    ROOT,
+    Measured,
+    generated,
+    measure,
+    nginx,
+    scratch,
+    server_stats,
+)
+from benchmarks.server import Shape, page, page_path
+
+Command = Sequence[str | Path]
+# Returns the HTML pages that the server has served since the last call.
+Served = Callable[[], set[str]]
+LATENCY = 0.05
+_WGET = ["-q", "-r", "-l", "inf", "--follow-tags=a"]
+
+
+class Bench:
+    def __init__(self, peers: Path, skipped: list[str]) -> None:
+        self._peers, self._skipped = peers, skipped
+        self.faults: list[str] = []
+
+    def crawlers(self, url: str, connections: int) -> dict[str, Command]:
+        python, scripts = self._peers / "python", ROOT / "benchmarks/peers"
+        return {
+            "crawler": [CRAWLER, "run", url, "--connections", str(connections)],
+            "Scrapy": [python, scripts / "with_scrapy.py", url, str(connections)],
+            "Crawlee": [python, scripts / "with_crawlee.py", url, str(connections)],
+            "wget": ["wget", *_WGET, url],
+            "wget2": ["wget2", *_WGET[:4], f"--max-threads={connections}", url],
+        }
+
+    def table(
+        self,
+        job: str,
+        commands: dict[str, Command],
+        served: Served | None,
+        folder: Path | None = None,
+    ) -> dict[str, Measured]:
+        """The first command is ours. Each runs in a new folder, unless one is given."""
+        results: dict[str, Measured] = {}
+        ours: set[str] = set()
+        for tool, command in commands.items():
+            if tool in self._skipped:
+                continue
+            with scratch() as empty:
+                result = results[tool] = measure(command, folder or empty)
+            pages = served() if served else set()
+            ours = ours or pages
+            ratio = result.seconds / next(iter(results.values())).seconds
+            print(
+                f"| {job} | {tool} | {result.seconds:.2f} | {ratio:.2f} | {result.cpu:.1f} "
+                f"| {result.megabytes:.0f} | {f'{len(pages):,}' if served else ''} |",
+                flush=True,
+            )
+            if pages != ours:
+                self.faults.append(f"{job}: {tool} differs from ours in {len(pages ^ ours)} pages")
+        return results
+
+    def java(self) -> None:
+        with static(DOCS["java"]) as (url, served):
+            self.table("Java API docs", self.crawlers(url, 8), served)
+
+    def docs(self) -> None:
+        for name in ("python", "postgres"):
+            with static(DOCS[name]) as (url, served):
+                commands = self.crawlers(url, 8)
+                self.table(f"{name} docs", {t: commands[t] for t in ("crawler", "wget")}, served)
+
+    def small(self) -> None:
+        with scratch() as root:
+            write_site(root, Shape(20_000))
+            with static(root) as (url, served):
+                self.table("20,000 small pages", self.crawlers(url, 8), served)
+
+    def latency(self) -> None:
+        shape = Shape(10_000, latency=(LATENCY, LATENCY), count_hits=True)
+        for connections in (32, 256):
+            with generated(shape) as url:
+                commands = self.crawlers(url, connections)
+                # With its one connection, wget would take over eight minutes.
+                del commands["wget"]
+                job = f"50 ms, {connections} connections"
+                ours = self.table(job, commands, counted_hits(url))["crawler"]
+            busy = shape.pages * LATENCY / connections / ours.seconds
+            print(f"| {job} | share of connections ÷ latency | | {busy:.0%} | | | |")
+
+    def mirror(self) -> None:
+        with static(DOCS["java"]) as (url, served):
+            commands: dict[str, Command] = {
+                "crawler": [CRAWLER, "mirror", url, "copy"],
+                "wget": ["wget", "-q", "-mkpE", url],
+                "wget2": ["wget2", "-q", "-mkpE", "--max-threads=8", url],
+            }
+            self.table("mirror", commands, served)
+
+    def refresh(self) -> None:
+        with static(DOCS["java"]) as (url, served), scratch() as folder:
+            first = self.crawlers(url, 8)
+            for tool in ("crawler", "wget", "wget2"):
+                measure(first[tool], folder)
+            served()
+            commands: dict[str, Command] = {
+                "crawler": [CRAWLER, "refresh"],
+                "first crawl": [*first["crawler"], "--db", "other.db"],
+                "wget -N": [*first["wget"], "-N"],
+                "wget2 -N": [*first["wget2"], "-N"],
+            }
+            self.table("refresh", commands, served, folder)
+
+    def workers(self) -> None:
+        with static(DOCS["java"]) as (url, served):
+            run = [CRAWLER, "run", url, "--workers"]
+            self.table("workers", {"2 workers": [*run, "2"], "1 worker": [*run, "1"]}, served)
+
+    def check(self) -> None:
+        with static(DOCS["python"]) as (url, _), scratch() as folder:
+            (folder / "rc").write_text("[checking]\nmaxrequestspersecond=100000\n")
+            lychee = [self._peers / "lychee", "--offline", "--include-fragments", "--root-dir"]
+            commands: dict[str, Command] = {
+                "crawler": [CRAWLER, "check", url],
+                "crawler, folder": [CRAWLER, "check", DOCS["python"]],
+                "lychee, folder": [*lychee, DOCS["python"], f"{DOCS['python']}/**/*.html"],
+                "LinkChecker": [self._peers / "linkchecker", "-f", folder / "rc", url],
+            }
+            self.table("check, Python docs", commands, None)
+
+    def startup(self) -> None:
+        with static(DOCS["python"]) as (url, _), scratch() as folder:
+            one_page = ["run", url + "about.html", "--max-depth", "0", "--fresh"]
+            for name, arguments in [
+                ("one-page crawl", one_page),
+                ("status", ["status"]),
+                ("--help", ["--help"]),
+            ]:
+                seconds = median(measure([CRAWLER, *arguments], folder).seconds for _ in range(5))
+                print(f"| {name} | crawler | {seconds:.2f} | | | | |")
+
+
+def write_site(root: Path, shape: Shape) -> None:
+    for number in range(shape.pages):
+        path = root / (page_path(number)[1:] or "index.html")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(page(shape, number))
+
+
+@contextmanager
+def static(root: Path) -> Iterator[tuple[str, Served]]:
+    with nginx(root) as (url, log), log.open() as lines:
+
+        def served() -> set[str]:
+            time.sleep(0.3)
+            entries = (line.rstrip().split(" ", 1) for line in lines.readlines())
+            return {path for status, path in entries if status < "400" and path.endswith(".html")}
+
+        yield url, served
+
+
+def counted_hits(url: str) -> Served:
+    before: dict[str, int] = {}
+
+    def served() -> set[str]:
+        hits = server_stats(url)["hits"]
+        new = {path for path, count in hits.items() if count > before.get(path, 0)}
+        before.update(hits)
+        return new - {"/robots.txt"}
+
+    return served
+
+
+JOBS = ("java", "docs", "small", "latency", "mirror", "refresh", "workers", "check", "startup")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(JOBS)} (default: all)")
+    parser.add_argument("--peers", type=Path, required=True, help="the peers' bin folder")
+    parser.add_argument("--skip", action="append", default=[], metavar="TOOL")
+    options = parser.parse_args()
+    bench = Bench(options.peers.absolute(), options.skip)
+    print(
+        "| job | tool | seconds | × ours | CPU s | peak MB | pages |\n|---|---|--:|--:|--:|--:|--:|"
+    )
+    for job in options.jobs or JOBS:
+        getattr(bench, job)()
+    print("\n".join(bench.faults) or "All tools fetched the same pages.")
+    sys.exit(bool(bench.faults))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Pages a second that the store takes from simulated workers, which fetch and parse nothing."""
+
+import argparse
+import hashlib
+import os
+import time
+from multiprocessing import get_context
+
+from benchmarks.harness import scratch
+from benchmarks.postgres import PostgresServer, find_programs
+from crawler.config.model import Settings
+from crawler.model import Link, Outcome, Page, Parsed, Role, Task
+from crawler.policy.admission import Admission
+from crawler.store import claims, hosts, record, results, schema
+from crawler.store.connect import connect
+from crawler.store.graph import Graph
+
+_SETTINGS = Settings(start_urls=["http://site.invalid/0"])
+_BATCH, _SECONDS = 100, 8
+
+
+def _outcome(task: Task, links: int) -> Outcome:
+    number = int(task.url.rpartition("/")[2])
+    # Two lead to new pages, and the rest are the site's navigation.
+    targets = [number * 2 + 1, number * 2 + 2, *range(links - 2)]
+    found = [Link(f"http://site.invalid/{target}", text="a link") for target in targets]
+    digest = hashlib.sha256(task.url.encode()).hexdigest()
+    page = Page(Parsed(found, "Title", anchors=["a"]), "text/html", 7000, digest, os.urandom(500))
+    return Outcome(task, "done", 200, page, elapsed=0.01)
+
+
+def _work(database: str, owner: str, links: int, until: float) -> float:
+    """Returns the seconds for which it held the write lock."""
+    held = 0.0
+    with connect(database) as db:
+        db.prepare_for_crawling()
+        graph = Graph(db, Admission(_SETTINGS))
+        tasks: list[Task] = []
+        while time.time() < until:
+            outcomes = [_outcome(task, links) for task in tasks]
+            with db.write():
+                started = time.monotonic()
+                serial = record.advance(db, storing=True)[1]
+                kept = results.save(db, graph, owner, outcomes, serial, time.time())
+                hosts.record_health(db, _SETTINGS, kept, time.time())
+                tasks = claims.next_tasks(db, {1: _BATCH})[1]
+                claims.take(db, owner, tasks)
+            held += time.monotonic() - started
+    return held
+
+
+def _measure(name: str, database: str, workers: int, links: int) -> None:
+    with connect(database, create=True) as db:
+        db.prepare_for_crawling()
+        with db.write():
+            schema.create(db)
+            record.create(db, {})
+            Graph(db, Admission(_SETTINGS)).seed(_SETTINGS.start_urls, Role.START | Role.PAGE)
+    started = time.time()
+    with get_context("fork").Pool(workers) as pool:
+        held = pool.starmap(
+            _work, [(database, f"w{n}", links, started + _SECONDS) for n in range(workers)]
+        )
+    seconds = time.time() - started
+    with connect(database) as db:
+        rate = db.value("SELECT count(*) FROM pages") / seconds
+    print(f"| {name} | {workers} | {rate:,.0f} | {sum(held) / seconds:.0%} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--links", type=int, default=20)
+    links = parser.parse_args().links
+    if not (programs := find_programs()):
+        raise SystemExit("this benchmark needs PostgreSQL")
+    print("| database | workers | pages a second | write lock held |\n|---|--:|--:|--:|")
+    server = PostgresServer(programs, durable=True)
+    try:
+        for workers in (1, 4, 16):
+            _measure("PostgreSQL", server.new_database(), workers, links)
+    finally:
+        server.close()
+    for workers in (1, 4, 16):
+        with scratch() as folder:
+            _measure("SQLite", str(folder / "crawl.db"), workers, links)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+"""What one element other than <a> means to a crawler."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from crawler.parse.attributes import attribute_urls
+from crawler.parse.html_scan import Attributes
+from crawler.parse.robots import PRODUCT_TOKEN
+
+LONGEST_LINK_TEXT = 200
+_LONGEST_CACHED = 1000
+
+
+class Meaning(NamedTuple):
+    # Each href, with its kind of edge.
+    hrefs: tuple[tuple[str, str], ...]
+    text: str | None
+    nofollow: int
+    base: str | None
+    canonical: str | None
+    directives: str | None
+
+
+def is_nofollow(rel: str) -> int:
+    return int("nofollow" in rel.lower().replace(",", " ").split())
+
+
+def _read(tag: str, pairs: Attributes) -> Meaning | None:
+    attributes = dict(pairs)
+    rel, href = attributes.get("rel", ""), attributes.get("href")
+    # A browser that runs scripts ignores a refresh in <noscript>, so that one is a mere link.
+    hrefs = tuple(
+        (span.href, "link" if tag == "noscript meta" else span.kind)
+        for _, span in attribute_urls(tag.removeprefix("noscript "), attributes)
+    )
+    for_robots = tag == "meta" and attributes.get("name", "").lower() in ("robots", PRODUCT_TOKEN)
+    meaning = Meaning(
+        hrefs,
+        attributes.get("alt", "")[:LONGEST_LINK_TEXT] or None,
+        is_nofollow(rel),
+        href if tag == "base" else None,
+        href if tag == "link" and "canonical" in rel.lower().split() else None,
+        attributes.get("content") if for_robots else None,
+    )
+    return meaning if hrefs or meaning[3:] != (None, None, None) else None
+
+
+_read_cached = lru_cache(maxsize=2048)(_read)
+
+
+def meaning_of(tag: str, pairs: Attributes) -> Meaning | None:
+    """None if it means nothing. A site's pages share most of these elements, hence the cache."""
+    size = 0
+    for name, value in pairs:
+        size += len(name) + len(value)
+    return _read_cached(tag, pairs) if size < _LONGEST_CACHED else _read(tag, pairs)
