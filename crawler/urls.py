@@ -2,7 +2,6 @@
 
 import re
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from urllib.parse import quote, unquote
 
 from ada_url import join_url
@@ -10,7 +9,7 @@ from ada_url import join_url
 # Longer URLs are kept only as far as this, which is past any allowed max_url_length.
 LONGEST_KEPT = 40_000
 PADDING = "".join(map(chr, range(33)))
-_LONGEST_CACHED = 300
+_LONGEST_CACHED, _MOST_CACHED = 600, 50_000
 _PROBE = "crawler-probe-5f0c1d"
 _NON_ASCII = re.compile("[^\x00-\x7f]+")
 _PATH_PARAMETER = re.compile(r";([^;/=]+)=[^;/]*")
@@ -61,9 +60,21 @@ def normalize(url: str) -> str | None:
     return resolve("about:blank", url)
 
 
-@lru_cache(maxsize=30_000)
-def _resolve_for_neighbours(directory: str, href: str) -> str | None:
-    return resolve(directory + _PROBE, href + "#")
+class _Resolved:
+    """What hrefs resolve to, by directory. Emptied when it is full."""
+
+    def __init__(self) -> None:
+        self.by_directory: dict[str, dict[str, str | None]] = {}
+        self.size = 0
+
+    def of(self, directory: str) -> dict[str, str | None]:
+        if self.size > _MOST_CACHED:
+            self.by_directory, self.size = {}, 0
+        self.size += directory not in self.by_directory
+        return self.by_directory.setdefault(directory, {})
+
+
+_resolved = _Resolved()
 
 
 class Resolver:
@@ -72,13 +83,18 @@ class Resolver:
     def __init__(self, base: str, encoding: str = "utf-8") -> None:
         self._base = base
         self._directory = directory_of(base)
-        self._root = origin_of(base) + "/"
         self._query_encoding = None if encoding.startswith("utf") else encoding
+        self._from_root = _resolved.of(origin_of(base) + "/")
+        self._from_here = _resolved.of(self._directory)
+        # A quicker `page` for the addresses that it has; None for the others.
+        self.known = self._from_here.get
 
     def __call__(self, href: str) -> tuple[str | None, str | None]:
         """The URL, and the name in it that the fragment points to."""
         address, _, fragment = href.strip(PADDING).partition("#")
-        return self.page(address), fragment_name(fragment)
+        return self.known(address) or self.page(address), fragment_name(
+            fragment
+        ) if fragment else None
 
     def page(self, address: str) -> str | None:
         """For the part of an href before any #."""
@@ -86,13 +102,19 @@ class Resolver:
             return self._base
         if self._query_encoding and not address.isascii():
             address = _encode_query(address, self._query_encoding)
-        if len(address) < _LONGEST_CACHED:
-            near = self._root if address[0] == "/" else self._directory
-            url = _resolve_for_neighbours(near, address)
-            # The probe shows through when the result depends on the document's own name.
-            if url is None or _PROBE not in url:
-                return url
-        return resolve(self._base, address + "#")
+        is_rooted = address.startswith(("/", "http://", "https://"))
+        cache = self._from_root if is_rooted else self._from_here
+        if address in cache:
+            return cache[address]
+        url = resolve(self._directory + _PROBE, address + "#")
+        # The probe shows through when the result depends on the document's own name.
+        if url and _PROBE in url:
+            return resolve(self._base, address + "#")
+        # What is not ASCII depends on the page's encoding too.
+        if address.isascii() and len(url or "") + len(address) < _LONGEST_CACHED:
+            cache[address] = url
+            _resolved.size += 1
+        return url
 
 
 def fragment_name(fragment: str) -> str | None:

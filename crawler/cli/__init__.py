@@ -1,5 +1,6 @@
 """The command line. Each command's module is imported only when it is run."""
 
+import gc
 import importlib
 import os
 import sys
@@ -48,6 +49,8 @@ def crawler() -> None:
 
 
 def main() -> NoReturn:
+    # Start-up makes many objects and no garbage, so the collector would only search in vain.
+    gc.set_threshold(50_000, 20, 20)
     try:
         status = crawler(prog_name="crawler", standalone_mode=False) or 0
     except click.ClickException as error:
@@ -63,4 +66,5 @@ def main() -> NoReturn:
         sys.stdout.flush()
     except OSError:
         os._exit(status)
+    gc.freeze()
     sys.exit(status)

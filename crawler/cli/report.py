@@ -1,4 +1,3 @@
-import gc
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,5 @@ def command(database: str, output: Path | None, format: str, **options: Any) -> 
     from crawler.store.connect import reading
 
     refuse_to_overwrite(output, database)
-    # A report only ever adds objects, so the collector would find nothing.
-    gc.disable()
     with reading(database) as db:
         write(render(db, format, ReportOptions(**options), output), output)

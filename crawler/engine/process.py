@@ -15,7 +15,7 @@ from crawler.engine.worker import Assignment, Exit, Worker, beat
 from crawler.errors import CrawlerError
 
 _SIGNALS = {signal.SIGINT, signal.SIGTERM}
-_M_MXFAST, _M_ARENA_MAX = 1, -8
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
 class WorkerProcess:
@@ -91,10 +91,11 @@ def _tune(toolkit: Toolkit, place: int) -> None:
             os.sched_setaffinity(0, {cores[place % len(cores)]})
             # A thread that wakes would otherwise take the core, only to wait for the GIL.
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-            # On one core, a heap for each thread only costs memory. glibc's fast bins cost time
-            # when whole trees are freed.
+            # glibc's fast bins cost time when whole trees are freed, and each thread's heap would
+            # keep the room that a large page once took.
             if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-                mallopt(_M_ARENA_MAX, 1)
+                mallopt(_M_MMAP_THRESHOLD, 512 << 10)
+                mallopt(_M_TRIM_THRESHOLD, 2 << 20)
                 mallopt(_M_MXFAST, 0)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):

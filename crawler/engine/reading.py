@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from itertools import chain
+from operator import itemgetter
 from urllib.parse import quote
 
 from requests.utils import parse_header_links
@@ -163,11 +164,12 @@ class Reader:
             parsed.links = _without_parameters(task.url, parsed.links, ignored)
         if parsed.nofollow:
             parsed.links = [k._replace(nofollow=1) if k.kind == "link" else k for k in parsed.links]
-        redirects = [place for place, link in enumerate(parsed.links) if link[1] == "redirect"]
-        for place in redirects[1:]:
+        if "redirect" not in map(itemgetter(1), parsed.links):
+            return
+        first, *later = (n for n, link in enumerate(parsed.links) if link.kind == "redirect")
+        for place in later:
             parsed.links[place] = parsed.links[place]._replace(kind="link")
-        if redirects:
-            page.location = parsed.links[redirects[0]].url
+        page.location = parsed.links[first].url
 
 
 def _without_parameters(source: str, links: list[Link], ignored: list[str]) -> list[Link]:

@@ -107,31 +107,33 @@ class HttpFetcher:
             raise self._failure(error, watch) if isinstance(error, _FAILURES) else error from None
 
         def close() -> None:
-            if not raw.closed:
+            if raw.connection:
                 with suppress(*_FAILURES):
                     if raw.length_remaining is not None and raw.length_remaining <= _MOST_DRAINED:
                         raw.drain_conn()
+                raw.close()
+                raw.release_conn()
             self._watchdog.release(watch)
-            raw.close()
-            raw.release_conn()
 
         if watch.expired:
             close()
             raise self._failure(TimeoutError(), watch)
         cookies = raw.headers.getlist("set-cookie")
         headers = dict(raw.headers.itermerged())
-        if len(locations := raw.headers.getlist("location")) > 1:
+        if 300 <= raw.status < 400 and (locations := raw.headers.getlist("location")):
             headers["location"] = locations[0]
         return Response(raw.status, headers, self._chunks(raw, watch), cookies, close)
 
     def _chunks(self, raw: urllib3.HTTPResponse, watch: Watch) -> Iterator[bytes]:
         try:
             while chunk := raw.read(_CHUNK, decode_content=True):
-                if raw.closed:
+                if not raw.connection:
                     # The connection is back in the pool, and no longer ours to shut.
                     self._watchdog.release(watch)
                 watch.deadline += len(chunk) / _HONEST_RATE
                 yield chunk
+                if raw.length_remaining == 0 and not raw._decoder:
+                    break
         except _FAILURES as error:
             raise self._failure(error, watch) from None
         if watch.expired:

@@ -47,7 +47,7 @@ class Converter:
         def replace(href: str, _position: int) -> str | None:
             address, mark, fragment = href.strip(PADDING).partition("#")
             if address not in known:
-                known[address] = self._address_for(resolver(address)[0], directory)
+                known[address] = self._address_for(resolver.page(address), directory)
             new = known[address]
             if new is None or new == address:
                 return None

@@ -13,6 +13,8 @@ from crawler.parse.attributes import Span
 from crawler.parse.document import Document
 from crawler.urls import Resolver
 
+# Rules out most pages cheaply. It begins with the bracket, as a literal start is found fastest.
+CSS_URL_HINT = r"\((?:(?<=[uU][rR][lL]\()|(?<=-set\())"
 _TOKEN = re.compile(
     r"""/\*.*?(?:\*/|\Z)
       | "(?P<double>(?:[^"\\\n]++|\\.)*+)"?

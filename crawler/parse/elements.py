@@ -1,6 +1,5 @@
 """What one element other than <a> means to a crawler."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from crawler.parse.attributes import attribute_urls
@@ -8,7 +7,7 @@ from crawler.parse.html_scan import Attributes
 from crawler.parse.robots import PRODUCT_TOKEN
 
 LONGEST_LINK_TEXT = 200
-_LONGEST_CACHED = 1000
+_LONGEST_CACHED, _MOST_CACHED = 1000, 4000
 
 
 class Meaning(NamedTuple):
@@ -45,12 +44,17 @@ def _read(tag: str, pairs: Attributes) -> Meaning | None:
     return meaning if hrefs or meaning[3:] != (None, None, None) else None
 
 
-_read_cached = lru_cache(maxsize=2048)(_read)
+_cache: dict[tuple[str, Attributes], Meaning | None] = {}
 
 
 def meaning_of(tag: str, pairs: Attributes) -> Meaning | None:
     """None if it means nothing. A site's pages share most of these elements, hence the cache."""
-    size = 0
-    for name, value in pairs:
-        size += len(name) + len(value)
-    return _read_cached(tag, pairs) if size < _LONGEST_CACHED else _read(tag, pairs)
+    try:
+        return _cache[tag, pairs]
+    except KeyError:
+        meaning = _read(tag, pairs)
+    if len(_cache) > _MOST_CACHED:
+        _cache.clear()
+    if sum(len(name) + len(value) for name, value in pairs) < _LONGEST_CACHED:
+        _cache[tag, pairs] = meaning
+    return meaning

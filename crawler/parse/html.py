@@ -50,15 +50,12 @@ def _anchor_links(scan: Scan, resolver: Resolver) -> list[Link]:
     # No text from lxml holds a NUL.
     spaced = " ".join("\0".join(scan.links.values()).split())
     texts = map(str.strip, spaced.split("\0"))
-    urls: dict[str, str | None] = {}
-    links, new = [], tuple.__new__
+    links, new, known = [], tuple.__new__, resolver.known
     for (href, rel), text in zip(scan.links, texts, strict=False):
         if href is None:
             continue
         address, _, fragment = href.strip(PADDING).partition("#")
-        if address not in urls:
-            urls[address] = resolver.page(address)
-        if url := urls[address]:
+        if url := known(address) or resolver.page(address):
             name = fragment_name(fragment) if fragment else None
             nofollow = is_nofollow(rel) if rel else 0
             links.append(new(Link, (url, "link", text[:LONGEST_LINK_TEXT] or None, name, nofollow)))
@@ -83,4 +80,4 @@ def _other_links(meanings: list[Meaning], resolver: Resolver, page_url: str) -> 
 def _anchors(scan: Scan) -> list[str]:
     # Fragments are stored decoded, so a name with escapes in it must match in that form too.
     decoded = [unquote(name).replace("\0", "\ufffd") for name in scan.anchors if "%" in name]
-    return list(dict.fromkeys(scan.anchors + decoded))
+    return scan.anchors + decoded

@@ -19,6 +19,7 @@ from w3lib.encoding import html_encoding, to_unicode
 
 from crawler.errors import Refused
 from crawler.parse.attributes import URL_TAGS
+from crawler.parse.css import CSS_URL_HINT
 from crawler.parse.document import Document
 
 TREE_LIMIT = 1 << 20
@@ -30,8 +31,7 @@ _MOST_VISIBLE_TEXT = 200_000
 _TEMPLATE_END = re.compile("</template(?=[\t\n\f\r />])", re.IGNORECASE)
 _VISIBLE_TEXT = etree.XPath("//text()[not(parent::script or parent::style)]", smart_strings=False)
 _TREE_TAGS = ("template", *OTHER_TAGS)
-# Begins with the bracket, because only a literal start is searched for quickly.
-_MAY_HAVE_STYLE_URL = re.compile(rb"\((?:(?<=[uU][rR][lL]\()|(?<=-set\())")
+_MAY_HAVE_STYLE_URL = re.compile(CSS_URL_HINT.encode())
 _STREAM_TAGS = {*_TREE_TAGS, "a", "end-template", "svg", "noscript"}
 _get: Any = etree._Element.get
 _IDS = etree.XPath("/descendant::*/@id", smart_strings=False)

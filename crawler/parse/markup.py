@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from html.entities import html5
 
 from crawler.parse.attributes import URL_TAGS, Span, attribute_urls
-from crawler.parse.css import css_urls
+from crawler.parse.css import CSS_URL_HINT, css_urls
 
 # Given an href and its position, returns what to put in its place, or None to keep it.
 Replacer = Callable[[str, int], str | None]
@@ -42,7 +42,8 @@ _RAW_TEXT_ENDS = {
 }
 _ENTITY = re.compile(r"&(?:#\w+;?|(\w+;|\w++(?!=)))", re.ASCII)
 _CSS_UNSAFE = re.compile(r"""[\s"'()\\<]""")
-_BASE = re.compile(r"<base[\s/]", re.IGNORECASE)
+_MAY_HAVE_CSS_URL = re.compile(CSS_URL_HINT)
+_BASE = re.compile(r"<[bB][aA][sS][eE][\s/]")
 
 
 def _unescape(value: str) -> str:
@@ -52,7 +53,7 @@ def _unescape(value: str) -> str:
 
 def _tags(text: str) -> Iterator[tuple[re.Match[str], int]]:
     """Each tag that may hold a URL, and where its raw text ends."""
-    styled = "url(" in text or "URL(" in text or "image-set(" in text
+    styled = _MAY_HAVE_CSS_URL.search(text)
     match, position = (_ANY_TAG if styled else _URL_TAG).match, 0
     while (tag := match(text, position)) and tag.lastgroup:
         position = tag.end()

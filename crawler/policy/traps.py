@@ -8,6 +8,7 @@ real catalogue has other words or other links on each page, so it never meets th
 import hashlib
 import re
 from collections import Counter
+from operator import itemgetter
 
 from crawler.model import Parsed, Signature
 from crawler.urls import directory_of, host_of, path_of, target_of
@@ -29,6 +30,7 @@ _SESSION = re.compile(
 _TOKEN = re.compile(r"\b(?=[a-z]*\d)[a-z\d]{16,}\b|\b[\da-f]{8}-[\da-f-]{27}\b", re.IGNORECASE)
 _CLOCK = re.compile(r"\b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?|\b\d+\.\d+ ?(?:ms|s|sec|seconds)\b")
 _WORD = re.compile(r"\w+(?:[.,]\d+)?")
+_DIGIT = re.compile(r"\d")
 _NUMBER = re.compile(r"-?\d+")
 
 
@@ -37,7 +39,7 @@ def is_suspect(url: str, depth: int, trap_depth: int) -> bool:
     target = target_of(url)
     if "?" in target or ";" in target or depth > trap_depth or _repeats(target):
         return True
-    return bool(_DATE_IN_URL.search(target) or _TOKEN.search(target))
+    return bool(_DIGIT.search(target) and (_DATE_IN_URL.search(target) or _TOKEN.search(target)))
 
 
 def _repeats(path: str) -> bool:
@@ -49,7 +51,7 @@ def nests_itself(url: str, parsed: Parsed) -> bool:
     """Whether /x/a/ links to /x/a/a/, as it does when every path gets the same page."""
     directory = directory_of(url)
     nested = directory + directory.rsplit("/", 2)[1] + "/"
-    return nested in "\n".join([link[0] for link in parsed.links])
+    return nested in "\n".join(map(itemgetter(0), parsed.links))
 
 
 def sign(url: str, depth: int, trap_depth: int, parsed: Parsed) -> Signature:

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Collection
+from itertools import chain
+from operator import itemgetter
 
 from crawler.model import Outcome, Page, Role
 from crawler.policy.admission import Reach
@@ -137,7 +139,7 @@ def _note_twins(db: Database, graph: Graph, pages: list[tuple[int, Reach, Page]]
 
 
 def _insert_edges(db: Database, graph: Graph, pages: list[tuple[int, Reach, Page]]) -> None:
-    graph.load({link[0] for _, _, page in pages for link in page.parsed.links})
+    graph.load(set(map(itemgetter(0), chain(*(page.parsed.links for _, _, page in pages)))))
     nodes, follow = graph.nodes, graph.admission.follow
     budgets = _TrapBudgets(db, graph, [page for _, _, page in pages])
     rows: list[Row] = []
@@ -201,7 +203,7 @@ def retry_cookie_loops(db: Database, outcomes: Collection[Outcome], longest: int
     for outcome in outcomes:
         if not (outcome.page and outcome.page.location) or outcome.task.roles & Role.BOUNCED:
             continue
-        chain = db.rows(
+        hops = db.rows(
             """WITH RECURSIVE chain (id, hops) AS (
                 SELECT CAST(:start AS BIGINT), 0 UNION ALL
                 SELECT e.target_id, hops + 1 FROM chain JOIN edges e ON e.source_id = chain.id
@@ -210,9 +212,9 @@ def retry_cookie_loops(db: Database, outcomes: Collection[Outcome], longest: int
             start=outcome.task.id,
             longest=longest,
         )
-        if any(id == outcome.task.id for (id,) in chain):
+        if any(id == outcome.task.id for (id,) in hops):
             untried = f"state = 'done' AND roles & {Role.BOUNCED} = 0"
-            requeue(db, [id for (id,) in chain], untried, Role.BOUNCED)
+            requeue(db, [id for (id,) in hops], untried, Role.BOUNCED)
 
 
 def requeue(db: Database, ids: Collection[int], condition: str = "true", role: int = 0) -> None:
