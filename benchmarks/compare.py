@@ -116,7 +116,8 @@ class Bench:
             commands: dict[str, Command] = {
                 "crawler": [CRAWLER, "refresh"],
                 "first crawl": [*first["crawler"], "--db", "other.db"],
-                "wget -N": [*first["wget"], "-N"],
+                # Told that the start page is unchanged, plain `wget -N` stops there.
+                "wget -N": [*first["wget"], "-N", "--no-if-modified-since"],
                 "wget2 -N": [*first["wget2"], "-N"],
             }
             self.table("refresh", commands, served, folder)
@@ -129,7 +130,12 @@ class Bench:
     def check(self) -> None:
         with static(DOCS["python"]) as (url, _), scratch() as folder:
             (folder / "rc").write_text("[checking]\nmaxrequestspersecond=100000\n")
-            lychee = [self._peers / "lychee", "--offline", "--include-fragments", "--root-dir"]
+            lychee: Command = [
+                self._peers / "lychee",
+                "--offline",
+                "--include-fragments",
+                "--root-dir",
+            ]
             commands: dict[str, Command] = {
                 "crawler": [CRAWLER, "check", url],
                 "crawler, folder": [CRAWLER, "check", DOCS["python"]],

@@ -62,11 +62,15 @@ def nginx(root: Path, directives: str = "", tls: bool = False) -> Iterator[tuple
             for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
         Path(folder, "nginx.conf").write_text(
-            f"""daemon off; master_process off; pid {folder}/pid; events {{ worker_connections 1024; }}
-            http {{ include /etc/nginx/mime.types; default_type application/octet-stream; {temporary}
-                log_format short '$status $uri'; access_log {folder}/log short buffer=64k flush=100ms;
+            f"""daemon off; master_process off; pid {folder}/pid;
+            events {{ worker_connections 1024; }}
+            http {{
+                include /etc/nginx/mime.types; default_type application/octet-stream; {temporary}
+                log_format short '$status $uri';
+                access_log {folder}/log short buffer=64k flush=100ms;
                 sendfile on; keepalive_requests 1000000;
-                server {{ listen 127.0.0.1:{port} {"ssl" * tls}; root {root}; {directives} }} }}"""
+                server {{ listen 127.0.0.1:{port} {"ssl" * tls}; root {root}; {directives} }}
+            }}"""
         )
         with subprocess.Popen(
             [program, "-e", f"{folder}/errors", "-c", f"{folder}/nginx.conf"]

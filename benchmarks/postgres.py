@@ -27,12 +27,13 @@ class PostgresServer:
         if self._user:
             shutil.chown(self._folder, self._user)
         (self._folder / "password").write_text(PASSWORD)
-        self._run("initdb", "-D", "data", "-U", "crawler", "--pwfile=password", "-A", "password", "-N", "-E", "UTF8", "--no-locale")  # fmt: skip
+        login = ["-U", "crawler", "--pwfile=password", "-A", "password"]
+        self._run("initdb", "-D", "data", "-N", "-E", "UTF8", "--no-locale", *login)
         self._options = f"-p {self._port} -k '' -h 127.0.0.1" + ("" if durable else " -F")
         self.start()
 
     def _run(self, program: str, *arguments: str) -> None:
-        command = [self._programs / program, *arguments]
+        command = [str(self._programs / program), *arguments]
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, capture_output=True)
 
     def start(self) -> None:

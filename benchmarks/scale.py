@@ -54,9 +54,7 @@ def main() -> None:
     print(
         f"{len(times):,} pages of 2 kB with 20 links, {size / len(times):,.0f} database bytes each"
     )
-    print(
-        f"pages a second: {first:,.0f} in the first tenth, {last:,.0f} in the last ({last / first:.0%})"
-    )
+    print(f"pages/s: {first:,.0f} in the first tenth, {last:,.0f} in the last ({last / first:.0%})")
     print(f"peak memory of the largest process: {', '.join(memory)}")
     print(f"resume after kill -9: first request after {first_at - resumed_at:.2f} s")
     print(f"status: {during:.2f} s during the crawl, {after:.2f} s after it")

@@ -11,9 +11,10 @@ from benchmarks.postgres import PostgresServer, find_programs
 from crawler.config.model import Settings
 from crawler.model import Link, Outcome, Page, Parsed, Role, Task
 from crawler.policy.admission import Admission
-from crawler.store import claims, hosts, record, results, schema
+from crawler.store import claims, hosts, record, schema
 from crawler.store.connect import connect
 from crawler.store.graph import Graph
+from crawler.store.results import Results
 
 _SETTINGS = Settings(start_urls=["http://site.invalid/0"])
 _BATCH, _SECONDS = 100, 8
@@ -38,11 +39,14 @@ def _work(database: str, owner: str, links: int, until: float) -> float:
         tasks: list[Task] = []
         while time.time() < until:
             outcomes = [_outcome(task, links) for task in tasks]
-            with db.write():
+            with db.write_locking_late():
                 started = time.monotonic()
+                results = Results(db, graph, owner, outcomes)
+                db.lock()
+                started = time.monotonic() if db.locks_late else started
                 serial = record.advance(db, storing=True)[1]
-                kept = results.save(db, graph, owner, outcomes, serial, time.time())
-                hosts.record_health(db, _SETTINGS, kept, time.time())
+                results.save(serial, time.time())
+                hosts.record_health(db, _SETTINGS, results.kept, time.time())
                 tasks = claims.next_tasks(db, {1: _BATCH})[1]
                 claims.take(db, owner, tasks)
             held += time.monotonic() - started

@@ -38,7 +38,8 @@ def test_every_kind_of_fault_with_its_line_and_spelling(cli, serve):
 
 
 def test_no_false_alarms(cli, serve):
-    hrefs = "#old #caf%C3%A9 #café #a%20b #50%25 #x%41 # #top #TOP #:~:text=x #old:~:text=x #/route #!/x"
+    hrefs = "#old #caf%C3%A9 #café #a%20b #50%25 #x%41 # #top #TOP"
+    hrefs += " #:~:text=x #old:~:text=x #/route #!/x"
     hrefs += " /a.pdf#page=2 /skipped#x /moved#there /own#lost /meta#lost /app"
     hrefs += " javascript:go() mailto:a@b.invalid file:///nowhere http://outside.invalid/#x"
     routes = {

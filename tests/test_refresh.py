@@ -26,7 +26,8 @@ def conditional(body, **answer):
 
 def version(number):
     def page(title, text="", head=""):
-        return f"<title>{title}</title>{head}<p>{text}</p><footer>Built on <b>{number} May</b> 2026</footer>"
+        footer = f"<footer>Built on <b>{number} May</b> 2026</footer>"
+        return f"<title>{title}</title>{head}<p>{text}</p>{footer}"
 
     same = {f"/same{n}": page("Same", f"text {n}") for n in range(3)}
     if number == 1:

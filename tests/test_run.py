@@ -158,6 +158,16 @@ def test_a_body_without_links_is_not_downloaded(cli, serve):
     assert len(sent) < 50
 
 
+def test_a_malformed_header_costs_only_itself(cli, serve):
+    def answer(head):
+        return lambda handler: handler.wfile.write(b"HTTP/1.1 302 X\r\n" + head) and None
+
+    odd = b"no colon\r\nA b: c\r\n" + b"X: y\r\n" * 200 + b"Location:\r\n /next\r\n\r\n"
+    routes = {"/odd": answer(odd), "/cut": answer(b"Location: /never\r\n")}
+    cli("run", serve(routes | {"/": links(*routes)}).url, "--attempts", 1)
+    assert cli.column("state") == {"/": "done", "/odd": "done", "/next": "done", "/cut": "failed"}
+
+
 def test_a_start_that_leaves_the_site_says_where_it_went(cli, serve):
     other = serve()
     run = cli("run", serve({"/": redirect(other.url + "new")}).url, status=1)
@@ -244,7 +254,8 @@ def test_a_second_interrupt_does_not_wait_for_a_hanging_page(cli, serve):
 
 def test_errors_are_logged_as_json(cli, serve):
     site = serve({"/": links("/dead"), "/dead": {"status": 502}})
-    cli("run", site.url, "--attempts", 2, "--backoff", 0, "--log-format", "json", "--log-level", "info", "--log-file", "log")  # fmt: skip
+    logging = ["--log-format", "json", "--log-level", "info", "--log-file", "log"]
+    cli("run", site.url, "--attempts", 2, "--backoff", 0, *logging)
     entries = [json.loads(line) for line in (cli.folder / "log").read_text().splitlines()]
     assert sorted((e["attempt"], e["level"], e["kind"], e["url"]) for e in entries) == [
         (1, "info", "http", site.url + "dead"),

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from crawler.config.model import Settings
 from crawler.model import Link, Outcome, Page, Parsed, Role
 from crawler.policy.admission import Admission
-from crawler.store import claims, progress, record, results, schema, workers
+from crawler.store import claims, progress, record, schema, workers
 from crawler.store.connect import connect, open_crawl
 from crawler.store.graph import Graph
+from crawler.store.results import Results
 
 NODES = st.integers(0, 11)
 # Each page has links, or else redirects.
@@ -76,7 +77,7 @@ def test_any_order_of_answers_and_deaths_gives_the_shortest_depths(
             batch = [each for each in held if each[0] == owner and chance.random() < 0.5]
             held = [each for each in held if each not in batch]
             outcomes = [answer(task, site.get(int(task.url[14:]), [])) for _, task in batch]
-            results.save(db, graphs[owner], owner, outcomes, 1, 0)
+            Results(db, graphs[owner], owner, outcomes).save(1, 0)
         stored = {row[0]: (row[1], row[2]) for row in db.rows("SELECT url, depth, state FROM urls")}
         assert stored == shortest_depths(site, max_depth)
         assert progress.counts(db).done == sum(state == "done" for _, state in stored.values())
@@ -90,7 +91,7 @@ def test_a_result_from_an_owner_that_lost_its_claim_is_dropped(database):
         assert claim(db, "new", 1) == []
         workers.retire(db, admission.settings, "old")
         assert claim(db, "new", 1) == [task]
-        assert results.save(db, Graph(db, admission), "old", [answer(task, [1])], 1, 0) == []
+        assert Results(db, Graph(db, admission), "old", [answer(task, [1])]).kept == []
         assert db.rows("SELECT state FROM urls") == [("claimed",)]
 
 

@@ -12,9 +12,11 @@ from crawler.engine.planner import Planner, Share
 from crawler.engine.robots_gate import RobotsGate, origins_of
 from crawler.model import Cookie, Outcome, Task, cookie_site
 from crawler.policy.admission import Admission
-from crawler.store import claims, cookies, hosts, record, results, robots, workers
+from crawler.store import claims, cookies, hosts, record, robots, workers
 from crawler.store.database import Database
 from crawler.store.graph import Graph
+from crawler.store.requeue import retry_cookie_loops
+from crawler.store.results import Results
 from crawler.store.robots import StoredRobots
 from crawler.urls import hostname_of, origin_of
 
@@ -69,10 +71,13 @@ class Exchange:
 
     def run(self, report: Report) -> Reply:
         db = self.db
-        with db.write():
+        with db.write_locking_late():
+            pages = [outcome for outcome in report.outcomes if outcome.task.id]
+            results = Results(db, self._graph, self._owner, pages)
+            db.lock()
             reply = Reply(db.now())
             seat = self._check_in(reply.now)
-            self._store(report, reply)
+            self._store(report, results, reply)
             self._give_back(report.closed, report.surplus, reply.now)
             if report.last:
                 workers.retire(db, self._settings, self._owner)
@@ -101,7 +106,7 @@ class Exchange:
                 del leases[other]
         return list(leases).index(self._owner), len(leases)
 
-    def _store(self, report: Report, reply: Reply) -> None:
+    def _store(self, report: Report, results: Results, reply: Reply) -> None:
         db, graph = self.db, self._graph
         twins, serial, reply.cookie_serial = record.advance(
             db, bool(report.outcomes or report.cookies)
@@ -114,12 +119,11 @@ class Exchange:
             reply.cookie_serial = serial
         if report.outcomes:
             of_robots = [outcome for outcome in report.outcomes if not outcome.task.id]
+            results.save(serial, reply.now)
             robots.save(db, graph, of_robots, reply.now)
-            pages = [outcome for outcome in report.outcomes if outcome.task.id]
-            kept = results.save(db, graph, self._owner, pages, serial, reply.now)
-            hosts.record_health(db, self._settings, of_robots + kept, reply.now)
+            hosts.record_health(db, self._settings, of_robots + results.kept, reply.now)
             if reply.cookie_serial:
-                results.retry_cookie_loops(db, kept, self._settings.max_redirects)
+                retry_cookie_loops(db, results.kept, self._settings.max_redirects)
         if report.timing:
             record.add_timing(db, report.timing, reply.now)
 

@@ -68,7 +68,7 @@ def _stops_midstream(raw: urllib3.HTTPResponse) -> bool:
     decoder: Any = raw._decoder
     stream = getattr(decoder, "_obj", None)
     # A state other than 0 means that a gzip member has ended.
-    if stream is None or not raw.tell() or getattr(decoder, "_state", 0):
+    if stream is None or not raw.tell() or vars(decoder).get("_state"):
         return False
     return not (stream.is_finished() if hasattr(stream, "is_finished") else stream.eof)
 

@@ -32,6 +32,7 @@ class Database(ABC):
     # For messages: never holds a password.
     name: str
     connection: Connection
+    locks_late = False
     _marker: str
     # The functions that make a JSON array of a row, and of all rows.
     _json_row: str
@@ -53,6 +54,13 @@ class Database(ABC):
     @abstractmethod
     def write(self, patience: float | None = None) -> AbstractContextManager[None]:
         """A transaction that no other writer runs beside. Raises Busy after `patience` seconds."""
+
+    def write_locking_late(self) -> AbstractContextManager[None]:
+        """Like `write`, but until `lock` is called other writers may run, if `locks_late`."""
+        return self.write()
+
+    def lock(self) -> None:  # noqa: B027
+        pass
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:

@@ -48,7 +48,7 @@ class Node:
 
 
 class Graph:
-    """Use inside a write transaction: `load`, then `offer`, then `settle`.
+    """Use inside a write transaction: `look_up` and `add`, then `offer`, then `settle`.
 
     After a rollback its cache is wrong, so make a new one.
     """
@@ -61,22 +61,25 @@ class Graph:
         self._next_id = 0
         self._improved: dict[int, Node] = {}
 
-    def load(self, urls: set[str]) -> None:
-        """Make sure that `nodes` has these URLs."""
+    def trim(self) -> None:
         if len(self.nodes) > _MOST_CACHED:
             self.nodes.clear()
-        nodes = self.nodes
-        missing = sorted(urls.difference(nodes))
+
+    def look_up(self, urls: set[str]) -> set[str]:
+        """Bring the stored ones of these URLs into `nodes`. Returns the others."""
+        missing = sorted(urls.difference(self.nodes))
         for place, *stored in self._db.packed_batch(
             "batch.place, f.id, f.depth, f.roles, f.redirects",
             "FROM batch CROSS JOIN frontier f WHERE f.url = batch.url",
             "place:int url:text",
             list(enumerate(missing, 1)),
         ):
-            nodes[missing[place - 1]] = Node(*stored)
-        for url in missing:
-            if url not in nodes:
-                nodes[url] = Node(0, UNREACHED, 0, UNREACHED)
+            self.nodes[missing[place - 1]] = Node(*stored)
+        return set(missing).difference(self.nodes)
+
+    def add(self, unknown: set[str]) -> None:
+        """Give these URLs nodes, which get their ids when they are first offered."""
+        self.nodes |= {url: Node(0, UNREACHED, 0, UNREACHED) for url in unknown}
 
     def offer(self, url: str, node: Node, reach: Reach) -> None:
         if not node.id:
@@ -88,7 +91,7 @@ class Graph:
             self._improved[node.id] = node
 
     def seed(self, urls: Collection[str], role: int) -> None:
-        self.load(set(urls))
+        self.add(self.look_up(set(urls)))
         for url in urls:
             self.offer(url, self.nodes[url], Reach(0, role | Role.SEED | Role.VOUCHED, 0))
         self.settle()

@@ -6,9 +6,10 @@ from crawler.config.model import Settings
 from crawler.model import UNREACHED, Role
 from crawler.parse.robots import Robots
 from crawler.policy.admission import ADMISSION_SETTINGS
-from crawler.store import claims, hosts, record, results, robots
+from crawler.store import claims, hosts, pages, record, robots
 from crawler.store.database import Database, singles
 from crawler.store.graph import FETCH_REASONS, Graph
+from crawler.store.requeue import requeue
 
 _SETTING_FOR_REASON = {"private": "allow_private", "filter": "url_filter"}
 _TRAP_SETTINGS = {"max_duplicates", "max_similar", "trap_depth"}
@@ -50,17 +51,17 @@ def fetch_again(db: Database, ids: Collection[int]) -> None:
         "id:int",
         singles(ids),
     )
-    results.requeue(db, ids)
+    requeue(db, ids)
 
 
 def reopen(db: Database, graph: Graph, retry_failed: bool) -> None:
     """Give another chance to whatever stopped the last run."""
     db.run("UPDATE hosts SET given_up = 0, down_since = NULL WHERE down_since IS NOT NULL")
     if retry_failed:
-        results.requeue(db, _ids(db, "(status <> 200 OR state = 'failed') AND state = 'failed'"))
+        requeue(db, _ids(db, "(status <> 200 OR state = 'failed') AND state = 'failed'"))
     start_failed = not has_start_page(db)
     if start_failed:
-        results.requeue(db, _ids(db, f"{_IS_START} AND (state = 'failed' OR status >= 400)"))
+        requeue(db, _ids(db, f"{_IS_START} AND (state = 'failed' OR status >= 400)"))
         db.run("UPDATE robots SET fetched_at = NULL, attempts = 0")
     unreadable = db.run("DELETE FROM robots WHERE body IS NULL AND fetched_at IS NOT NULL")
     if unreadable or start_failed:
@@ -115,7 +116,7 @@ def _end_refresh(db: Database, graph: Graph) -> None:
         unlinked = f"depth = {UNREACHED} AND state IN ('done', 'failed')"
         ids = _ids(db, unlinked)
         # The answer is kept, since it tells a page that moved from one that is gone.
-        results.forget_pages(db, ids, keep_answer=True)
+        pages.forget(db, ids, keep_answer=True)
         db.run(f"UPDATE frontier SET state = 'skipped', reason = 'unlinked' WHERE {unlinked}")
         fetch_again(db, ids)
         hosts.recount(db)

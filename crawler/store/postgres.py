@@ -1,5 +1,6 @@
 """The PostgreSQL dialect."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
@@ -28,15 +29,22 @@ _CONNECTION = {
 
 @lru_cache(maxsize=128)
 def _unnest_clause(columns: str) -> str:
+    """Columns travel as JSON arrays: Python writes those far faster than the driver's own."""
     pairs = [column.split(":") for column in columns.split()]
-    arrays = ", ".join(f"CAST(%b AS {_TYPES[kind]}[])" for _, kind in pairs)
-    return (
-        f"WITH batch ({', '.join(name for name, _ in pairs)}) AS (SELECT * FROM unnest({arrays})) "
+    sources = ", ".join(
+        "unnest(CAST(%b AS bytea[]))"
+        if kind == "blob"
+        else "json_array_elements_text(CAST(%s AS json))"
+        for _, kind in pairs
     )
+    typed = ", ".join(f"CAST(c.{name} AS {_TYPES[kind]}) AS {name}" for name, kind in pairs)
+    names = ", ".join(name for name, _ in pairs)
+    return f"WITH batch AS (SELECT {typed} FROM ROWS FROM ({sources}) c ({names})) "
 
 
 class Postgres(Database):
     dialect = "postgresql"
+    locks_late = True
     _marker = "%s"
     _json_row = "json_build_array"
     _json_rows = "json_agg"
@@ -89,8 +97,14 @@ class Postgres(Database):
     @contextmanager
     def write(self, patience: float | None = None) -> Iterator[None]:
         with self._transaction("BEGIN"):
-            self.value(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+            self.lock()
             yield
+
+    def write_locking_late(self) -> AbstractContextManager[None]:
+        return self._transaction("BEGIN")
+
+    def lock(self) -> None:
+        self.value(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ")
@@ -117,21 +131,19 @@ class Postgres(Database):
         self.run("TRUNCATE cookies")
 
     def _batches(self, columns: str, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
-        reals = [column.endswith(":real") for column in columns.split()]
+        blobs = [column.endswith(":blob") for column in columns.split()]
         for start in range(0, len(rows), _MOST_ROWS):
-            arrays = zip(*rows[start : start + _MOST_ROWS], strict=True)
+            arrays = zip(blobs, zip(*rows[start : start + _MOST_ROWS], strict=True), strict=True)
             yield (
                 _unnest_clause(columns),
-                [
-                    [None if n is None else float(n) for n in array] if real else list(array)
-                    for real, array in zip(reals, arrays, strict=True)
-                ],
+                [list(a) if blob else json.dumps(a) for blob, a in arrays],
             )
 
     def _explain(self, error: BaseException) -> DatabaseError:
         # No code means no answer; 08 is a lost connection, 57P a shutdown, 25P03 the timeout above.
+        # 40P01 and 23505 come of writing a page whose claim is being lost: the next try drops it.
         code = getattr(error, "sqlstate", None)
         gone = type(error).__name__ == "OperationalError" and code is None
-        lost = gone or (code or "").startswith(("08", "57P", "25P03"))
+        lost = gone or (code or "").startswith(("08", "57P", "25P03", "40P01", "23505"))
         message = f"{self.name}: {str(error).splitlines()[0]}"
         return ConnectionLost(message) if lost else DatabaseError(message)

@@ -81,7 +81,7 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def choose(self, route, turn):
-        """A route is a body, a dict, successive answers, or a function that may answer by itself."""
+        """A route is a body, a dict, successive answers, or a function that gives one."""
         if isinstance(route, list):
             return self.choose(route[min(turn, len(route)) - 1], turn)
         if callable(route):
