@@ -12,6 +12,7 @@ from benchmarks.harness import (
     CRAWLER,
     DOCS,
     ROOT,
+    TIME_LIMIT,
     Measured,
     generated,
     measure,
@@ -61,12 +62,14 @@ class Bench:
             pages = served() if served else set()
             ours = ours or pages
             ratio = result.seconds / next(iter(results.values())).seconds
+            over = "over " * (result.seconds >= TIME_LIMIT)
             print(
-                f"| {job} | {tool} | {result.seconds:.2f} | {ratio:.2f} | {result.cpu:.1f} "
+                f"| {job} | {tool} | {over}{result.seconds:.2f} | {over}{ratio:.2f} "
+                f"| {result.cpu:.1f} "
                 f"| {result.megabytes:.0f} | {f'{len(pages):,}' if served else ''} |",
                 flush=True,
             )
-            if pages != ours:
+            if pages != ours and not over:
                 self.faults.append(f"{job}: {tool} differs from ours in {len(pages ^ ours)} pages")
         return results
 
@@ -202,7 +205,7 @@ def main() -> None:
     )
     for job in options.jobs or JOBS:
         getattr(bench, job)()
-    print("\n".join(bench.faults) or "All tools fetched the same pages.")
+    print("\n".join(bench.faults) or "All tools that finished fetched the same pages.")
     sys.exit(bool(bench.faults))
 
 

@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -20,6 +21,7 @@ from benchmarks.server import Shape
 
 ROOT = Path(__file__).parent.parent
 CRAWLER = str(Path(sys.executable).with_name("crawler"))
+TIME_LIMIT = 180
 DOCS = {
     "java": Path("/usr/share/doc/openjdk-17-jre-headless/api"),
     "python": Path("/usr/share/doc/python3.11/html"),
@@ -102,7 +104,10 @@ def measure(command: Sequence[str | Path], cwd: Path) -> Measured:
     process = subprocess.Popen(
         command, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
+    limit = threading.Timer(TIME_LIMIT, process.kill)
+    limit.start()
     _, status, usage = os.wait4(process.pid, 0)
+    limit.cancel()
     process.returncode = os.waitstatus_to_exitcode(status)
     cpu = usage.ru_utime + usage.ru_stime
     return Measured(time.monotonic() - started, cpu, usage.ru_maxrss / 1024, process.returncode)

@@ -100,6 +100,8 @@ class Page:
     location: str | None = None
     in_scope: bool = True
     signature: Signature | None = None
+    # The part of the outcome's `elapsed` that was our own parsing.
+    held_up: float = 0
 
 
 Verdict = Literal["done", "unchanged", "retry", "failed", "skipped", "outage"]

@@ -109,6 +109,7 @@ class Reader:
         if parser in self._toolkit.plugin_parsers.values():
             _check_plugin_result(page.parsed, document)
         page.content_hash, page.size, page.compressed = body.finish(), body.size, body.compressed()
+        page.held_up = body.held_up
         if page.media_type in HTML_TYPES and (suspect or nests_itself(task.url, page.parsed)):
             page.parsed.text = page.parsed.text if suspect else page.content_hash
             page.signature = sign(task.url, task.depth, settings.trap_depth, page.parsed)

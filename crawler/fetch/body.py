@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 
 import zstandard
@@ -21,6 +22,8 @@ class Body:
 
     def __init__(self, chunks: Iterable[bytes], keep: bool, on_end: Callable[[], None]) -> None:
         self.size = 0
+        # Seconds for which the parser kept the download waiting.
+        self.held_up = 0.0
         self._hash = hashlib.sha256()
         self._kept: list[bytes] | None = [] if keep else None
         self._packer: zstandard.ZstdCompressionObj | None = None
@@ -32,7 +35,9 @@ class Body:
             self._hash.update(chunk)
             if self._kept is not None:
                 self._keep(self._kept, chunk)
+            handed_at = time.monotonic()
             yield chunk
+            self.held_up += time.monotonic() - handed_at
         on_end()
 
     def _keep(self, kept: list[bytes], chunk: bytes) -> None:

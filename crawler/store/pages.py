@@ -30,7 +30,7 @@ def insert(db: Database, outcomes: list[Outcome], now: float) -> None:
                 *(id, outcome.status, page.media_type, parsed.encoding, parsed.title, page.size),
                 *(page.content_hash, parsed.canonical, int(parsed.noindex), int(parsed.nofollow)),
                 *(page.location, int(page.in_scope), page.headers, page.etag, page.last_modified),
-                *(now, round(outcome.elapsed * 1000)),
+                *(now, round((outcome.elapsed - page.held_up) * 1000)),
             )
         )
         if parsed.anchors is not None:

@@ -46,7 +46,8 @@ def _is_running(pid: int) -> bool:
         os.kill(pid, 0)
     except OSError as error:
         return isinstance(error, PermissionError)
-    return True
+    # In a restarted container, this process has its predecessor's id.
+    return pid != os.getpid()
 
 
 def keep_only(db: Database, worker: str, ids: set[int]) -> None:

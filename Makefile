@@ -1,0 +1,87 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .tools/peers/bin
+PIP := $(BIN)/python -m pip install --quiet
+
+.PHONY: run install test lint format lock wheel-check bench bench-scale bench-web bench-store \
+	bench-interfaces chaos image up down
+
+# Crawls the example site, or URL, and prints its tree. It keeps to a database of its own.
+run: .venv/installed
+	$(BIN)/crawler run $(if $(URL),"$(URL)",--config config.yaml) --db make-run.db --fresh
+	@$(BIN)/crawler report --db make-run.db
+
+install: .venv/installed
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 4
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+format: .venv/installed-dev
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+# Needs uv.
+lock:
+	{ echo '# Every dependency, extras and test tools included. `make lock` writes this file.'; \
+	  uv pip compile -q pyproject.toml --universal --python-version 3.11 --all-extras \
+	    --group dev --no-header --no-annotate; } > requirements.new
+	mv requirements.new requirements.lock
+
+# Installs a built wheel outside the checkout, and crawls with it there.
+wheel-check: .venv/installed
+	set -e; work=$$(mktemp -d); trap 'rm -rf $$work' EXIT; \
+	$(BIN)/python -m pip wheel --quiet --no-deps --wheel-dir $$work .; \
+	$(PYTHON) -m venv $$work/venv; cp -r examples/site $$work; cd $$work; \
+	venv/bin/pip install --quiet -c "$(CURDIR)/requirements.lock" crawler-*.whl; \
+	venv/bin/crawler run ./site; \
+	venv/bin/crawler report --format html --output report.html; \
+	venv/bin/crawler report | grep 'Tide tables'
+
+bench: .venv/installed $(PEERS)/scrapy
+	$(BIN)/python -m benchmarks.compare --peers $(PEERS) $(JOBS)
+
+bench-scale: .venv/installed
+	$(BIN)/python -m benchmarks.scale
+
+bench-web: .venv/installed $(PEERS)/scrapy
+	$(BIN)/python -m benchmarks.open_web --peers $(PEERS)
+
+bench-store: .venv/installed-dev
+	$(BIN)/python -m benchmarks.store_rate
+
+bench-interfaces: .venv/installed-dev
+	$(BIN)/python -m benchmarks.interfaces
+
+chaos: .venv/installed
+	$(BIN)/python -m benchmarks.chaos
+
+image:
+	docker build --tag crawler .
+
+WORKERS ?= 2
+up:
+	URL="$(URL)" docker compose up --build --scale worker=$(WORKERS)
+
+down:
+	URL=- docker compose down
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/pip
+	$(PIP) -c requirements.lock -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) -r requirements.lock
+	@touch $@
+
+$(PEERS)/scrapy: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .tools/peers
+	$(PEERS)/pip install --quiet -r $<
+	@touch $@
