@@ -80,7 +80,7 @@ def _crawl(name: str, url: str, *flags: str) -> None:
 
 
 def _unusual_sites() -> None:
-    print("\n| site | URLs | seconds | peak MB |\n|---|--:|--:|--:|")
+    print("| site | URLs | seconds | peak MB |\n|---|--:|--:|--:|")
     with scratch() as keys:
         authority = trustme.CA()
         authority.cert_pem.write_to_path(keys / "ca")
@@ -102,13 +102,12 @@ def _unusual_sites() -> None:
 
 
 def main() -> None:
-    small, large = map(_at_size, _SIZES)
-    print("| seconds | {:,} pages | {:,} pages | growth |\n|---|--:|--:|--:|".format(*_SIZES))
-    for name in small:
-        print(
-            f"| `{name}` | {small[name]:.2f} | {large[name]:.2f} | {large[name] / small[name]:.1f} |"
-        )
+    # First, because a child's peak memory is never reported as less than its parent's.
     _unusual_sites()
+    small, large = map(_at_size, _SIZES)
+    print("\n| seconds | {:,} pages | {:,} pages | growth |\n|---|--:|--:|--:|".format(*_SIZES))
+    for name, seconds in small.items():
+        print(f"| `{name}` | {seconds:.2f} | {large[name]:.2f} | {large[name] / seconds:.1f} |")
 
 
 if __name__ == "__main__":

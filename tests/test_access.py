@@ -108,6 +108,12 @@ def test_a_proxy_from_the_environment_and_a_www_twin(cli, serve):
     assert cli.sql("SELECT url FROM urls WHERE reason = 'private'") == [("http://127.0.0.1:9/",)]
 
 
+def test_a_malformed_proxy_is_refused_without_its_password(cli, serve):
+    cli.env["http_proxy"] = "http://me:hunter/2@127.0.0.1:9"
+    message = cli("run", serve().url, status=1).stderr
+    assert "the proxy should be" in message and "hunter" not in message
+
+
 def test_tls_is_verified(cli, serve):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)

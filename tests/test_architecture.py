@@ -9,7 +9,7 @@ from benchmarks.harness import ROOT
 
 BASICS = {"errors", "files", "model", "patterns", "text", "urls", "config"}
 MAY_IMPORT = {
-    **dict.fromkeys([*BASICS, "logs", "plugins", "parse", "policy", "fetch"], set()),
+    **dict.fromkeys([*BASICS, "logs", "plugins", "parse", "policy", "fetch"], ()),
     "store": {"parse", "policy"},
     "report": {"parse", "policy", "store"},
     "mirror": {"parse", "store"},

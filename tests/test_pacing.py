@@ -31,6 +31,8 @@ def test_crawl_delay_is_obeyed_and_shown(cli, serve):
     run = cli("run", site.url, "--workers", 3)
     assert min(site.gaps) >= 0.2 and site.hits["/robots.txt"] == 1
     assert "asks for 0.2 s" in run.stderr
+    del site.routes["/robots.txt"]
+    assert "asks for 0.2 s" not in cli("refresh", "--quiet").stderr + cli("status").stdout
 
 
 def test_retry_after_pauses_the_whole_host_and_is_capped(cli, serve):

@@ -119,6 +119,11 @@ def test_which_refreshes_are_redirects(markup, kind):
     assert [link.kind for link in parse(markup).links] == [kind]
 
 
+def test_an_absurd_character_reference_does_not_stop_rewriting():
+    markup = f'<img src="&#{"9" * 5000};">'
+    assert rewrite_html(markup, lambda *_: "x") == '<img src="x">'
+
+
 def test_urls_in_css():
     css = r"""@import/**/"a"; @import url(b) print; @namespace x url(no); /* url(no) */
     p { content: "url(no)"; background: URL( 'c' ), url(d\29 e), url(#no), myurl(no);

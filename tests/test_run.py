@@ -173,6 +173,8 @@ def test_a_start_that_leaves_the_site_says_where_it_went(cli, serve):
     run = cli("run", serve({"/": redirect(other.url + "new")}).url, status=1)
     assert f"redirects to {other.url}new" in run.stderr
     assert other.seen == []
+    other.routes["/new"] = ""
+    cli("run", other.url + "new")
 
 
 def test_a_folder_is_crawled_and_never_left(cli):

@@ -11,7 +11,7 @@ from crawler.report.formats import Format, ReportOptions, render
 from crawler.report.status import Status, read_status
 from crawler.report.why import why
 from crawler.store import queries
-from crawler.store.connect import reading
+from crawler.store.connect import is_server, reading
 from crawler.store.database import Database
 
 
@@ -66,7 +66,8 @@ class Result:
     """Each call reads the database as it is then, so it also serves for a running crawl."""
 
     def __init__(self, database: str | Path) -> None:
-        self.database = str(database)
+        # Absolute, so that it outlasts a change of working directory.
+        self.database = str(database if is_server(str(database)) else Path(database).absolute())
 
     def status(self) -> Status:
         with reading(self.database) as db:

@@ -31,7 +31,7 @@ class Crawl:
 
     def __init__(self, job: Job) -> None:
         settings = build_settings(job.values)
-        self.database = settings.database
+        self.database = Result(settings.database).database
         self._outcome: dict[str, Any] | None = None
         self._lock = threading.Lock()
         self._stopping = False

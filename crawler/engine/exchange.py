@@ -18,7 +18,7 @@ from crawler.store.graph import Graph
 from crawler.store.requeue import retry_cookie_loops
 from crawler.store.results import Results
 from crawler.store.robots import StoredRobots
-from crawler.urls import hostname_of, origin_of
+from crawler.urls import host_of, hostname_of, origin_of
 
 # After the database was away, the other workers get this long to renew their leases.
 _GRACE = 5
@@ -163,7 +163,7 @@ class Exchange:
             self._gate.learn(stored, reply.now)
         to_fetch: dict[str, list[StoredRobots]] = {}
         for stored in reply.robots_to_fetch:
-            to_fetch.setdefault(stored.origin.split("/")[2], []).append(stored)
+            to_fetch.setdefault(host_of(stored.origin), []).append(stored)
         by_site: dict[str, list[Cookie]] = {}
         # A cookie that changed here since the report was made is newer than the stored one.
         newer = {cookie[:4] for cookie in list(dispatcher.cookie_changes)}

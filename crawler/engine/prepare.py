@@ -45,7 +45,7 @@ def toolkit_for(values: Mapping[str, Any], mirror: str | None) -> Toolkit:
 
 def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> Prepared:
     holds_crawl = schema.holds_crawl(db)
-    if holds_crawl and lifecycle.has_answers(db):
+    if holds_crawl and lifecycle.has_content(db):
         if job.fresh:
             _check_start(toolkit)
         elif job.must_be_new:
@@ -61,7 +61,7 @@ def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) ->
             in_use = bool(_retire_dead(db, toolkit.settings))
             if in_use and job.fresh:
                 raise DatabaseError(f"{db.name} is in use by another crawl")
-            if job.fresh or not (in_use or lifecycle.has_answers(db) or _is_same_site(db, toolkit)):
+            if job.fresh or not (in_use or lifecycle.has_content(db) or _is_same_site(db, toolkit)):
                 schema.drop(db)
         if not db.table_names():
             schema.create(db)

@@ -85,7 +85,9 @@ class Supervisor:
 
     def _database(self) -> Database:
         # It never waits long: the lock may be with a frozen worker that only it can end.
-        self._db = self._db or connect(self._settings.database, patience=60 * (not self._live))
+        if not self._db:
+            self._db = connect(self._settings.database, patience=60 * (not self._live))
+            self._db.prepare_for_crawling()
         return self._db
 
     def _disconnect(self) -> None:

@@ -19,9 +19,10 @@ from urllib3.util import create_urllib3_context
 from urllib3.util.connection import create_connection
 
 from crawler.config.model import Settings
+from crawler.errors import SettingsError
 from crawler.fetch.guard import Guard
 from crawler.fetch.watchdog import Watch
-from crawler.urls import host_of, origin_of, target_of
+from crawler.urls import host_of, normalize, origin_of, target_of
 
 
 class Sending(threading.local):
@@ -67,6 +68,14 @@ class _SecureConnection(_Connection, HTTPSConnection):
     pass
 
 
+def proxy_url(typed: str) -> str:
+    """The message leaves the address out, since it may hold a password."""
+    url = typed if "://" in typed else f"http://{typed}"
+    if not normalize(url) or "@" in "".join(url.split("/", 3)[3:]):
+        raise SettingsError("the proxy should be an http:// or https:// URL")
+    return url
+
+
 def tls_context(settings: Settings, ca_bundle: str | None) -> ssl.SSLContext:
     if not settings.verify_tls:
         return create_urllib3_context(cert_reqs=ssl.CERT_NONE)
@@ -100,7 +109,7 @@ class Adapter(HTTPAdapter):
         proxy = self._proxy or found.get(origin.partition(":")[0]) or found.get("all")
         if not proxy or (not self._proxy and should_bypass_proxies(origin + "/", None)):
             return None
-        return proxy if "://" in proxy else f"http://{proxy}"
+        return proxy_url(proxy)
 
     def get_connection_with_tls_context(self, request: Any, *_: Any, **__: Any) -> Any:
         origin = origin_of(request.url)

@@ -24,11 +24,11 @@ from urllib3.exceptions import (
 from crawler.config.model import Settings
 from crawler.config.secrets import expand
 from crawler.errors import PageError, SettingsError
-from crawler.fetch.adapter import Adapter, sending, tls_context
+from crawler.fetch.adapter import Adapter, proxy_url, sending, tls_context
 from crawler.fetch.base import Request, Response
 from crawler.fetch.guard import Guard
 from crawler.fetch.watchdog import Watch, Watchdog
-from crawler.urls import host_of, normalize, origin_of
+from crawler.urls import host_of, origin_of
 
 _CHUNK = 256 << 10
 # Reading this much is cheaper than a new connection.
@@ -75,9 +75,7 @@ def _stops_midstream(raw: urllib3.HTTPResponse) -> bool:
 
 class HttpFetcher:
     def __init__(self, settings: Settings, guard: Guard) -> None:
-        proxy = settings.proxy and expand(settings.proxy, "proxy")
-        if proxy and not normalize(proxy if "://" in proxy else f"http://{proxy}"):
-            raise SettingsError("proxy: should be an http:// or https:// URL")
+        proxy = settings.proxy and proxy_url(expand(settings.proxy, "proxy"))
         if settings.ca_bundle:
             try:
                 tls_context(settings, settings.ca_bundle)

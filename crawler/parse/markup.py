@@ -40,7 +40,7 @@ _ATTRIBUTE = re.compile(
 _RAW_TEXT_ENDS = {
     name: re.compile(rf"</{name}[\s/>]|\Z", re.IGNORECASE) for name in _RAW_TEXT.split("|")
 }
-_ENTITY = re.compile(r"&(?:#\w+;?|(\w+;|\w++(?!=)))", re.ASCII)
+_ENTITY = re.compile(r"&(?:#\w{1,12};?|(\w+;|\w++(?!=)))", re.ASCII)
 _CSS_UNSAFE = re.compile(r"""[\s"'()\\<]""")
 _MAY_HAVE_CSS_URL = re.compile(CSS_URL_HINT)
 _BASE = re.compile(r"<[bB][aA][sS][eE][\s/]")

@@ -68,8 +68,9 @@ def reopen(db: Database, graph: Graph, retry_failed: bool) -> None:
         graph.rejudge(["robots"], only_revived=True)
 
 
-def has_answers(db: Database) -> bool:
-    return bool(db.value("SELECT 1 FROM pages LIMIT 1"))
+def has_content(db: Database) -> bool:
+    """Without it, a database is only a false start, and any crawl may take it over."""
+    return bool(db.value("SELECT 1 FROM pages WHERE status < 300 AND location IS NULL LIMIT 1"))
 
 
 def reached_any_host(db: Database) -> bool:

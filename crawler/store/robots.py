@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from crawler.model import Outcome, Role
+from crawler.model import Outcome, Role, Task
 from crawler.parse.robots import Robots
 from crawler.store import hosts
 from crawler.store.database import Database, singles
 from crawler.store.graph import Graph
-from crawler.urls import origin_of, resolve
+from crawler.urls import host_of, origin_of, resolve
 
 LIFETIME = 24 * 3600
 
@@ -78,15 +78,23 @@ def save(db: Database, graph: Graph, outcomes: Collection[Outcome], now: float) 
         if outcome.robots_text is None:
             continue
         robots = Robots(outcome.robots_text)
-        if settings.robots and outcome.robots_text:
-            sql = "UPDATE hosts SET crawl_delay = :delay WHERE id = :id"
-            db.run(sql, id=outcome.task.host_id, delay=robots.crawl_delay)
-            hosts.postpone(db, {outcome.task.host_id: now + robots.crawl_delay})
+        if settings.robots:
+            _set_crawl_delay(db, outcome.task, robots, now)
         seed_sitemaps(graph, origin_of(outcome.task.url), robots)
+
+
+def _set_crawl_delay(db: Database, task: Task, robots: Robots, now: float) -> None:
+    """A host has a robots.txt for each scheme, and the longer delay holds."""
+    other = f"{'http' if task.url.startswith('https') else 'https'}://{host_of(task.url)}"
+    body = db.value("SELECT body FROM robots WHERE origin = :other", other=other)
+    delay = max(robots.crawl_delay, Robots(body or "").crawl_delay)
+    db.run("UPDATE hosts SET crawl_delay = :delay WHERE id = :id", id=task.host_id, delay=delay)
+    if delay:
+        hosts.postpone(db, {task.host_id: now + delay})
 
 
 def seed_sitemaps(graph: Graph, origin: str, robots: Robots) -> None:
     admission = graph.admission
-    if admission.settings.sitemaps and admission.scope.covers_host(origin.split("/")[2]):
+    if admission.settings.sitemaps and admission.scope.covers_host(host_of(origin)):
         urls = [resolve(origin + "/", href) for href in robots.sitemaps or ["/sitemap.xml"]]
         graph.seed([url for url in urls if url], Role.SITEMAP)

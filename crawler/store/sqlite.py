@@ -113,6 +113,8 @@ class Sqlite(Database):
             yield
 
     def snapshot(self) -> AbstractContextManager[None]:
+        # Reports look up the targets of links all over the frontier.
+        self.run("PRAGMA cache_size = -64000")
         return self._transaction("BEGIN")
 
     def make_private(self) -> None:
