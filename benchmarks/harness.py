@@ -21,7 +21,7 @@ from benchmarks.server import Shape
 
 ROOT = Path(__file__).parent.parent
 CRAWLER = str(Path(sys.executable).with_name("crawler"))
-TIME_LIMIT = 180
+TIME_LIMIT = 150
 DOCS = {
     "java": Path("/usr/share/doc/openjdk-17-jre-headless/api"),
     "python": Path("/usr/share/doc/python3.11/html"),

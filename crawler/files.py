@@ -11,7 +11,7 @@ _LARGEST_LIST = 256 << 20
 
 def staging_folder(database: Path) -> Path:
     """Where a mirror's files wait until they have a name."""
-    return database.resolve().parent / ".incoming"
+    return database.resolve().parent / ".crawler-incoming"
 
 
 def staged_file(staging: Path, page_id: int, digest: str) -> Path:

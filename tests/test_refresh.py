@@ -120,6 +120,13 @@ def test_unchanged_pages_keep_their_links_and_depths_can_grow(cli, serve):
     assert set(cli.column("status").values()) == {200} and cli.column("noindex")["/c"] == 1
 
 
+def test_a_new_selector_reaches_unchanged_pages(cli, serve):
+    cli("run", serve({"/": conditional("<h1>Hello</h1>")}).url)
+    cli("resume", "--extract", "heading: h1")
+    cli("refresh")
+    assert cli.sql("SELECT value FROM extracted") == [("Hello",)]
+
+
 def test_a_page_that_is_linked_again_is_read_again(cli, serve):
     site = serve({"/": [links("/a"), "", links("/a")], "/a": conditional(links("/b")), "/b": ""})
     cli("run", site.url)

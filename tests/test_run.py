@@ -141,7 +141,9 @@ def test_run_destroys_nothing_unasked(cli, serve):
     assert "--db" in refusal and "--fresh" in refusal
     cli("run", dead.url, "--fresh", status=1)
     assert len(cli.column("state")) == 4 and site.hits["/"] == 1
+    cli.sql("CREATE TABLE notes AS SELECT 'mine'")
     cli("run", other.url, "--fresh")
+    assert cli.sql("SELECT * FROM notes") == [("mine",)]
     assert cli.sql("SELECT url FROM urls") == [(other.url,)]
 
 

@@ -55,6 +55,7 @@ TRAPS = {
     "calendar": month_calendar,
     "calendar in the path": path_calendar,
     "repeating segments": lambda handler: "<h1>Same</h1>" + links("a/", "b/", "c/", "d/", "e/"),
+    "repeating pairs": lambda handler: "<h1>Same</h1>" + links("a/b/", "c/d/", "e/f/"),
     "one repeating segment": lambda handler: f"<h1>{next(counter)}</h1>" + links("more/"),
     "multiplying parameters": facets,
     "session parameter": sessions(lambda page, token: f"/{page}?PHPSESSID={token}"),
@@ -106,7 +107,21 @@ def archive(handler):
     return "Archive" + links(f"/post{month}", *[following] * (month < 2020 * 12 - 1))
 
 
-@pytest.mark.parametrize(("answer", "pages"), [(catalogue, 1200), (archive, 480)])
+def gallery(handler):
+    number = int(handler.target[-16:], 16) if handler.target != "/" else 0
+    return f'<img src="/{number:016x}.jpg">' + links(*[f"/photo/{number + 1:016x}"] * (number < 30))
+
+
+def versions(handler):
+    if handler.target == "/":
+        return links(*(f"/{version}/api/" for version in range(20)))
+    following = {3: ["api/"], 4: ["page.html"]}.get(handler.target.count("/"), [])
+    return "The same in every version" + links(*following)
+
+
+@pytest.mark.parametrize(
+    ("answer", "pages"), [(catalogue, 1200), (archive, 480), (gallery, 31), (versions, 61)]
+)
 def test_real_content_is_crawled_whole(cli, serve, answer, pages):
     site = serve({"/robots.txt": ""}, answer)
     cli("run", site.url)

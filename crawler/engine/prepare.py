@@ -22,7 +22,6 @@ from crawler.store.record import Record
 
 # These may differ between the machines of one crawl.
 _LOCAL_SETTINGS = {"workers", "max_connections", "ca_bundle", "cookies", "proxy"}
-_NEEDS_PARSING = {"extract", "parsers", "render", "ignore_params", "store_bodies"}
 
 
 @dataclass
@@ -44,8 +43,7 @@ def toolkit_for(values: Mapping[str, Any], mirror: str | None) -> Toolkit:
 
 
 def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> Prepared:
-    holds_crawl = schema.holds_crawl(db)
-    if holds_crawl and lifecycle.has_content(db):
+    if schema.holds_crawl(db) and lifecycle.has_content(db):
         if job.fresh:
             _check_start(toolkit)
         elif job.must_be_new:
@@ -57,13 +55,15 @@ def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) ->
     db.prepare_for_crawling()
     with db.write():
         # Asked again under the lock: another machine may be starting the same crawl.
-        if schema.holds_crawl(db):
+        keep = schema.holds_crawl(db)
+        if keep:
             in_use = bool(_retire_dead(db, toolkit.settings))
             if in_use and job.fresh:
                 raise DatabaseError(f"{db.name} is in use by another crawl")
-            if job.fresh or not (in_use or lifecycle.has_content(db) or _is_same_site(db, toolkit)):
-                schema.drop(db)
-        if not db.table_names():
+            same_site = _starts_at(record.read(db), toolkit.settings)
+            keep = not job.fresh and (in_use or same_site or lifecycle.has_content(db))
+        if not keep:
+            schema.drop(db)
             schema.create(db)
             record.create(db, storable(toolkit.settings))
         _open_run(db, job, toolkit, observer)
@@ -87,7 +87,7 @@ def prepare_continuation(db: Database, job: Job, observer: Observer) -> Prepared
             f"this crawl uses the plugin {', '.join(sorted(unconfirmed))}, and code is never "
             "loaded on a database's word: name it again, by flag or with --config"
         )
-    if set(settings.start_urls) != set(stored.settings["start_urls"]):
+    if not _starts_at(stored, settings):
         raise _another_site(db, stored)
     if job.action == "refresh" and stored.phase == "crawling":
         raise CrawlerError(f"the crawl in {db.name} is unfinished; `crawler resume` finishes it")
@@ -99,8 +99,8 @@ def prepare_continuation(db: Database, job: Job, observer: Observer) -> Prepared
     return Prepared(toolkit, stored.mirror)
 
 
-def _is_same_site(db: Database, toolkit: Toolkit) -> bool:
-    return set(record.read(db).settings["start_urls"]) == set(toolkit.settings.start_urls)
+def _starts_at(stored: Record, settings: Settings) -> bool:
+    return set(stored.settings["start_urls"]) == set(settings.start_urls)
 
 
 def _another_site(db: Database, stored: Record) -> CrawlerError:
@@ -113,7 +113,7 @@ def _another_site(db: Database, stored: Record) -> CrawlerError:
 def _check_same_crawl(db: Database, job: Job, settings: Settings) -> bool:
     """Whether `run` has nothing to do."""
     stored = record.read(db)
-    if set(stored.settings["start_urls"]) != set(settings.start_urls):
+    if not _starts_at(stored, settings):
         raise _another_site(db, stored)
     finished = stored.phase == "finished" and not (job.mirror or job.listed_urls)
     if bool(stored.mirror) != bool(job.mirror) and not finished:
@@ -164,5 +164,5 @@ def _open_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> N
     if stored.phase == "finished":
         record.update(db, phase="crawling")
         if job.action == "refresh":
-            lifecycle.begin_refresh(db, graph, reparse=bool(changed & _NEEDS_PARSING))
+            lifecycle.begin_refresh(db, graph)
     record.begin_run(db)

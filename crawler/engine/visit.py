@@ -60,9 +60,13 @@ class Visitor:
             return self._failure(task, slot, PageError(kind, f"{type(error).__name__}: {error}"))
 
     def _send(
-        self, slot: Slot, url: str, extra: dict[str, str] | None = None, method: str = "GET",
+        self,
+        slot: Slot,
+        url: str,
+        extra: dict[str, str] | None = None,
+        method: str = "GET",
         as_page: bool = False,
-    ) -> Response:  # fmt: skip
+    ) -> Response:
         own_host = host_of(url) == slot.lane.host.name
         headers = self._toolkit.credentials.headers_for(url, slot.lane.jar if own_host else Jar())
         request = Request(url, headers | extra if extra else headers, method)
@@ -93,9 +97,8 @@ class Visitor:
         download = Download(toolkit.staging, task.id, task.url) if toolkit.staging else None
         ranged = download.range_headers() if download else {}
         extra = ranged or _conditions(task)
-        with closing(
-            self._send(slot, task.url, extra, as_page=task.url in self._scope)
-        ) as response:
+        response = self._send(slot, task.url, extra, as_page=task.url in self._scope)
+        with closing(response):
             status = response.status
             if download and ranged and status in (200, 416):
                 download.discard()

@@ -19,6 +19,7 @@ class Disk:
         for file in written:
             self.records[file.path][file.digest] = file
         self._usable_directories: set[str] = set()
+        self._listings: dict[str, set[str]] = {}
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(f"{self.root}/{path}")
@@ -43,7 +44,9 @@ class Disk:
             return False
         # Where case is ignored, the name may also lead to one of our own files.
         directory, _, name = f"{self.root}/{path}".rpartition("/")
-        return name in os.listdir(directory)  # noqa: PTH208
+        if directory not in self._listings:
+            self._listings[directory] = {entry.name for entry in Path(directory).iterdir()}
+        return name in self._listings[directory]
 
     def may_replace(self, path: str) -> bool:
         if not self.exists(path):

@@ -14,7 +14,7 @@ class Plan:
         rows = files.saved(db)
         documents = sorted((Saved(*row[:4]) for row in rows), key=lambda each: each.url)
         names = assign_names(documents, disk.is_foreign)
-        self.stored = {row[0] for row in rows if row[5]}
+        self.stored = {row[0] for row in rows if row[4]}
         self.pages = {names[each.id]: each for each in documents}
         self.paths = {each.url: names[each.id] for each in documents}
         hops = files.redirect_hops(db)

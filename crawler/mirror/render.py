@@ -41,8 +41,13 @@ class Renderer:
                 content = queries.body(db, page.content_hash) or b""
                 if self.converter and page.content_type in (*HTML_TYPES, "text/css"):
                     content = self.converter.convert(page, content, path)
-                if (digest := hashlib.sha256(content).hexdigest()) != in_place:
-                    staged_file(self.staging, id, digest).write_bytes(content)
+                digest = hashlib.sha256(content).hexdigest()
+                staged = staged_file(self.staging, id, digest)
+                if digest == in_place:
+                    # A kill may have left half of it here.
+                    staged.unlink(missing_ok=True)
+                else:
+                    staged.write_bytes(content)
                 done.append((order, digest))
         return done
 

@@ -58,7 +58,7 @@ class Mirror:
         present = {file.digest for file in written if disk.exists(file.path)}
         missing = [
             id
-            for id, _, _, digest, _, stored in files.saved(db)
+            for id, _, _, digest, stored in files.saved(db)
             if not (stored or digest in present or staged_file(self._staging, id, digest).exists())
         ]
         with self._explained():
@@ -71,21 +71,15 @@ class Mirror:
         disk, latest = self._disk, record.read(db).serial
         new: dict[str, Written] = {}
         with self._explained():
-            for id, url, media_type, digest, _, stored in files.saved(
-                db, self._serial, _COMMITS_AT_ONCE
-            ):
+            arrived = files.saved(db, self._serial, _COMMITS_AT_ONCE)
+            for id, url, media_type, digest, stored in arrived:
                 path = natural_name(url, media_type)
-                if (
-                    id in self._placed
-                    or path in new
-                    or disk.exists(path)
-                    or not disk.make_room(path)
-                ):
+                taken = id in self._placed or path in new or disk.exists(path)
+                if taken or not disk.make_room(path):
                     continue
                 if stored:
-                    staged_file(self._staging, id, digest).write_bytes(
-                        queries.body(db, digest) or b""
-                    )
+                    body = queries.body(db, digest) or b""
+                    staged_file(self._staging, id, digest).write_bytes(body)
                 new[path] = Written(path, digest, id, digest)
             self._publish(db, list(new.values()), replace=False)
         self._serial = min(latest, self._serial + _COMMITS_AT_ONCE)

@@ -50,8 +50,11 @@ def _repeats(path: str) -> bool:
 def nests_itself(url: str, parsed: Parsed) -> bool:
     """Whether /x/a/ links to /x/a/a/, as it does when every path gets the same page."""
     directory = directory_of(url)
-    nested = directory + directory.rsplit("/", 2)[1] + "/"
-    return nested in "\n".join(map(itemgetter(0), parsed.links))
+    names = directory.split("/")[3:-1]
+    links = "\n".join(map(itemgetter(0), parsed.links))
+    # /x/a/x/ is not yet that far, but links to /x/a/x/a/.
+    candidates = names if len(set(names)) < len(names) else names[-1:]
+    return any(f"{directory}{name}/" in links for name in candidates)
 
 
 def sign(url: str, depth: int, trap_depth: int, parsed: Parsed) -> Signature:
@@ -70,9 +73,10 @@ def sign(url: str, depth: int, trap_depth: int, parsed: Parsed) -> Signature:
             for link in links
             if _NUMBER.sub("", link) != shape and not _DATE_IN_URL.search(target_of(link))
         }
-    elif _repeats(path_of(url)) or nests_itself(url, parsed):
-        if _repeats(_NUMBER.sub(lambda number: str(number.start()), path_of(url))):
-            words -= own_words
+    elif nests_itself(url, parsed):
+        # One such link is common enough, as from /1.0/api/ to /1.0/api/api/.
+        limit = limit if _repeats(path_of(url)) else "max_similar"
+        words -= own_words
         links = {link.rstrip("/").rpartition("/")[2] for link in links}
     elif variants := _query_variants(url, links):
         words -= own_words
@@ -82,7 +86,7 @@ def sign(url: str, depth: int, trap_depth: int, parsed: Parsed) -> Signature:
     if marks or _TOKEN.search(target):
         words -= set(_WORD.findall(" ".join(_SESSION.findall(target)).lower()))
         words = {word for word in words if not _TOKEN.fullmatch(word)}
-        links = {_without_session(link, marks) for link in links}
+        links = {_without_session(link, marks) for link in links} | _own_assets(parsed)
     content = "\n".join([host_of(url), *sorted(words), *sorted(links)])
     return Signature(hashlib.sha256(content.encode()).hexdigest()[:32], limit)
 
@@ -116,6 +120,22 @@ def _passed_along(url: str, links: set[str]) -> list[str]:
         }
     )
     return [parameter for parameter, count in places.items() if count > 1]
+
+
+def _own_assets(parsed: Parsed) -> set[str]:
+    """The tokens in a page's images and the like, apart from those that its links carry too.
+
+    They tell the pages of a gallery apart, where nothing else does.
+    """
+    tokens: Counter[str] = Counter()
+    in_assets = set()
+    for link in parsed.links:
+        found = set(_TOKEN.findall(_SESSION.sub("", link.url)))
+        if link.kind == "asset":
+            in_assets |= found
+        else:
+            tokens.update(found)
+    return {token for token in in_assets if tokens[token] < 2}
 
 
 def _without_session(link: str, marks: list[str]) -> str:

@@ -18,12 +18,12 @@ class Written(NamedTuple):
 
 
 def saved(db: Database, after_serial: int | None = None, most: int = -1) -> list[Row]:
-    """Each document's id, URL, type, hash and serial, and whether the database has its body."""
+    """Each document's id, URL, type and hash, and whether the database has its body."""
     recent = (
         "" if after_serial is None else "AND f.serial > :serial AND f.serial <= :serial + :most"
     )
     return db.rows(
-        f"""SELECT f.id, f.url, p.content_type, p.content_hash, f.serial,
+        f"""SELECT f.id, f.url, p.content_type, p.content_hash,
             EXISTS (SELECT 1 FROM bodies b WHERE b.content_hash = p.content_hash)
         FROM frontier f CROSS JOIN pages p WHERE p.id = f.id AND {_SAVED} {recent}""",
         serial=after_serial,

@@ -13,6 +13,7 @@ from crawler.store.requeue import requeue
 
 _SETTING_FOR_REASON = {"private": "allow_private", "filter": "url_filter"}
 _TRAP_SETTINGS = {"max_duplicates", "max_similar", "trap_depth"}
+_READING_SETTINGS = {"extract", "parsers", "render", "ignore_params", "store_bodies"}
 _IS_START = f"roles & {Role.START} <> 0"
 _FORGET_VALIDATORS = "etag = NULL, last_modified = NULL, headers = NULL"
 
@@ -26,6 +27,9 @@ def apply_changes(db: Database, graph: Graph, changed: set[str]) -> None:
     if changed & _TRAP_SETTINGS:
         db.run(f"UPDATE frontier SET roles = roles | {Role.VOUCHED} WHERE reason = 'trap'")
         graph.nodes.clear()
+    if changed & _READING_SETTINGS:
+        # The next refresh must read every page again, changed or not.
+        db.run(f"UPDATE pages SET {_FORGET_VALIDATORS}")
     if "robots" in changed:
         db.run("UPDATE hosts SET crawl_delay = 0, due_at = 0")
     if changed & {"robots", "allow_private"}:
@@ -88,7 +92,7 @@ def has_start_page(db: Database) -> bool:
     )
 
 
-def begin_refresh(db: Database, graph: Graph, reparse: bool) -> None:
+def begin_refresh(db: Database, graph: Graph) -> None:
     """Queue every fetched URL again. Its last answer stays until a new one replaces it."""
     fetched = "state IN ('done', 'failed')"
     db.run("DELETE FROM previous")
@@ -97,8 +101,6 @@ def begin_refresh(db: Database, graph: Graph, reparse: bool) -> None:
             p.title, p.size, p.content_hash, p.canonical, p.noindex, p.location
         FROM frontier f LEFT JOIN pages p ON p.id = f.id WHERE {fetched}"""
     )
-    if reparse:
-        db.run(f"UPDATE pages SET {_FORGET_VALIDATORS}")
     db.run(f"UPDATE frontier SET state = 'pending', attempts = 0, serial = NULL WHERE {fetched}")
     db.run("DELETE FROM failures")
     db.run("UPDATE robots SET fetched_at = NULL, attempts = 0")
