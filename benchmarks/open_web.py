@@ -40,7 +40,7 @@ def main() -> None:
     options = parser.parse_args()
     _watch("crawler", lambda url: [CRAWLER, "run", url, "--scope", "any"], options.minutes)
     scrapy = [options.peers.absolute() / "python", ROOT / "benchmarks/peers/with_scrapy.py"]
-    _watch("Scrapy", lambda url: [*scrapy, url, "512", "broad"], 1)
+    _watch("Scrapy", lambda url: [*scrapy, url, "768", "broad"], 1)
 
 
 if __name__ == "__main__":

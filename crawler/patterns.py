@@ -45,8 +45,5 @@ class Patterns:
     def __init__(self, sources: Iterable[str]) -> None:
         self._patterns = [Pattern(source) for source in sources]
 
-    def __bool__(self) -> bool:
-        return bool(self._patterns)
-
     def first_match(self, url: str) -> str | None:
         return next((pattern.source for pattern in self._patterns if pattern.matches(url)), None)

@@ -113,7 +113,7 @@ class Settings(BaseModel):
 
     workers: Count | None = _setting(None, "processes [default: usable cores, at most 8]", le=64)
     connections: Count = _setting(8, "most requests in flight to one host", le=4096)
-    max_connections: Count = _setting(512, "most requests in flight on this machine", le=8192)
+    max_connections: Count = _setting(768, "most requests in flight on this machine", le=8192)
     delay: Seconds = _setting(0, "least seconds between requests to one host")
     timeout: Timeout = _setting(30, "seconds of silence that end a request")
     deadline: Timeout | None = _setting(None, "seconds for a whole answer [default: 4 timeouts]")

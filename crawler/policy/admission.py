@@ -67,10 +67,10 @@ class Admission:
             return None
         if skip := self._unwanted(url, roles):
             return skip
-        if detail := self._excluded(url):
+        if settings.exclude and (detail := self._excluded(url)):
             return Skip("excluded", detail)
         if not roles & (Role.START | Role.SITEMAP) and not self._wanted_asset(url, roles):
-            if url in self.scope and (detail := self._not_included(url)):
+            if settings.include and url in self.scope and (detail := self._not_included(url)):
                 return Skip("excluded", detail)
             if settings.max_depth is not None and depth > settings.max_depth:
                 return Skip("depth")

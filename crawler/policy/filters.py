@@ -17,7 +17,7 @@ def exclude_filter(sources: list[str]) -> UrlFilter:
     patterns = Patterns(sources)
 
     def judge(url: str) -> str | None:
-        matched = patterns and patterns.first_match(url)
+        matched = patterns.first_match(url)
         return f"matches the exclude pattern {matched}" if matched else None
 
     return judge
@@ -27,7 +27,7 @@ def include_filter(sources: list[str]) -> UrlFilter:
     patterns = Patterns(sources)
 
     def judge(url: str) -> str | None:
-        return "matches no include pattern" if patterns and not patterns.first_match(url) else None
+        return None if patterns.first_match(url) else "matches no include pattern"
 
     return judge
 
@@ -38,11 +38,12 @@ def trap_filter(settings: Settings) -> UrlFilter:
             return f"longer than max_url_length ({settings.max_url_length})"
         if url.count("&") >= settings.max_params:
             return f"more query parameters than max_params ({settings.max_params})"
-        segments = path_of(url).split("/")
-        if len(segments) - len(set(segments)) >= settings.max_repeats:
+        # Each segment has a slash before it, and the scheme has two more.
+        if url.count("/") - 2 > settings.max_repeats:
+            segments = path_of(url).split("/")
             # Numbers repeat in honest paths, such as map tiles and sharded ids.
-            counts = Counter(segment for segment in segments if not segment.isdigit())
-            if max(counts.values()) > settings.max_repeats:
+            counts = Counter(segment for segment in segments[1:] if not segment.isdigit())
+            if max(counts.values(), default=0) > settings.max_repeats:
                 return f"a path segment occurs more than max_repeats ({settings.max_repeats}) times"
         return None
 

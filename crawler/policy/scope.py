@@ -46,6 +46,8 @@ class Scope:
         return self.kind == "any" or host in self._prefixes
 
     def __contains__(self, url: str) -> bool:
+        if self.kind == "any":
+            return True
         host = host_of(url)
         if not self.covers_host(host):
             return False

@@ -125,26 +125,30 @@ class Graph:
         )
 
     def _verdict(self, url: str, reach: Reach) -> Row:
+        """Empty text stands for NULL, which is slow to bind."""
         if skip := self.admission.judge(url, reach):
-            return "skipped", *skip, None, 0
+            return "skipped", skip.reason, skip.detail or "", "", 0
         try:
-            return "pending", None, None, None, float(self.admission.ordering(url, reach.depth))
+            return "pending", "", "", "", float(self.admission.ordering(url, reach.depth))
         except Exception as error:
-            return "failed", None, None, f"plugin: {type(error).__name__}: {error}", 0
+            return "failed", "", "", f"plugin: {type(error).__name__}: {error}", 0
 
     def _insert_new(self) -> None:
         if not self._new:
             return
-        host_ids = hosts.ids(self._db, {host_of(url) for url in self._new})
+        names = list(map(host_of, self._new))
+        host_ids = hosts.ids(self._db, set(names))
         rows: list[Row] = [
-            (node.id, host_ids[host_of(url)], *self._verdict(url, reach), url, *reach)
-            for url, node in self._new.items()
+            (node.id, host_ids[name], *self._verdict(url, reach), url, *reach)
+            for name, (url, node) in zip(names, self._new.items(), strict=True)
             for reach in [node.reach]
         ]
         self._new = {}
         self._db.run_batch(
             """INSERT INTO frontier (id, host_id, state, reason, detail, error, priority, url,
-                depth, roles, redirects) SELECT * FROM batch""",
+                depth, roles, redirects)
+            SELECT id, host_id, state, nullif(reason, ''), nullif(detail, ''), nullif(error, ''),
+                priority, url, depth, roles, redirects FROM batch""",
             f"id:int host_id:int {_VERDICT} url:text depth:int roles:int redirects:int",
             rows,
         )
@@ -177,8 +181,9 @@ class Graph:
     def _judge(self, urls: Iterable[Row]) -> None:
         rows = [(id, host, *self._verdict(url, Reach(*reach))) for id, host, url, *reach in urls]
         self._db.run_batch(
-            """UPDATE frontier SET state = batch.state, reason = batch.reason,
-                detail = batch.detail, error = batch.error, priority = batch.priority,
+            """UPDATE frontier SET state = batch.state, reason = nullif(batch.reason, ''),
+                detail = nullif(batch.detail, ''), error = nullif(batch.error, ''),
+                priority = batch.priority,
                 due_at = CASE WHEN batch.state = 'pending' THEN due_at END
             FROM batch WHERE frontier.id = batch.id""",
             f"id:int host_id:int {_VERDICT}",

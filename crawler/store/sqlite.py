@@ -88,6 +88,8 @@ class Sqlite(Database):
             "wal_autocheckpoint = 8000",
             "journal_size_limit = 67108864",
             "cache_size = -8000",
+            # A batch that outgrows the cache would otherwise write pages twice.
+            "cache_spill = 8000",
             "temp_store = MEMORY",
         ):
             self.run(f"PRAGMA {pragma}")
