@@ -1,6 +1,7 @@
 """Runs each job beside its peers, at equal connections, and prints the ratios."""
 
 import argparse
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -75,6 +76,11 @@ class Bench:
 
     def java(self) -> None:
         with static(DOCS["java"]) as (url, served):
+            # Whoever goes first would otherwise pay for reading the site from disk.
+            with scratch() as folder:
+                measure([CRAWLER, "run", url], folder)
+            os.sync()
+            served()
             self.table("Java API docs", self.crawlers(url, 8), served)
 
     def docs(self) -> None:

@@ -9,7 +9,7 @@ from ada_url import join_url
 # Longer URLs are kept only as far as this, which is past any allowed max_url_length.
 LONGEST_KEPT = 40_000
 PADDING = "".join(map(chr, range(33)))
-_LONGEST_CACHED, _MOST_CACHED = 600, 50_000
+_LONGEST_CACHED, _MOST_CACHED = 600, 40_000
 _PROBE = "crawler-probe-5f0c1d"
 _NON_ASCII = re.compile("[^\x00-\x7f]+")
 _PATH_PARAMETER = re.compile(r";([^;/=]+)=[^;/]*")

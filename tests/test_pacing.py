@@ -55,15 +55,15 @@ def test_a_pause_outlasts_a_kill(cli, serve):
 
 def test_a_server_that_slows_under_load_gets_fewer_connections_until_it_recovers(cli, serve):
     def answer(handler):
-        overloaded = len(site.seen) < 130
-        return {"delay": 0.025 * site.in_flight if overloaded else 0.025}
+        overloaded = len(site.seen) < 90
+        return {"delay": 0.07 * site.in_flight if overloaded else 0.025}
 
     site = serve({"/": {"body": fan(450)["/"], "delay": 0.025}, "/robots.txt": ""}, answer)
     cli("run", site.url)
     loads = [seen.in_flight for seen in site.seen]
     assert max(loads[:20]) == 8
-    assert sorted(loads[80:130])[25] <= 4
-    assert max(loads[-100:]) == 8
+    assert sorted(loads[50:90])[20] <= 4
+    assert max(loads[90:]) == 8
 
 
 def simulate(latency_of, failing=lambda connections: False):

@@ -12,7 +12,7 @@ from crawler.model import Cookie, Outcome, Task
 
 # Requests sent but not committed, over all workers: what a kill can make the crawl repeat.
 _MOST_UNSAVED = 144
-_MOST_UNSAVED_BYTES = 16 << 20
+_MOST_UNSAVED_BYTES = 10 << 20
 _BYTES_A_LINK = 300
 
 

@@ -38,6 +38,7 @@ _IDS = etree.XPath("/descendant::*/@id", smart_strings=False)
 _STYLES = etree.XPath("/descendant::*/@style", smart_strings=False)
 # One tree at a time bounds memory, and threads would only take turns on the core anyway.
 _tree_lock = threading.Lock()
+_large_page_lock = threading.Lock()
 _tree_parser = etree.HTMLParser(
     encoding="utf-8", huge_tree=True, remove_comments=True, collect_ids=False
 )
@@ -70,7 +71,13 @@ def scan_html(document: Document) -> Scan:
             scan = _scan_tree(to_unicode(head, encoding).encode(), encoding, document)
         if scan:
             return scan
-    return _scan_stream(chain([head], document.chunks), encoding, document)
+    # Large pages take turns to bound memory, but none waits long for one that arrives slowly.
+    has_turn = len(head) >= TREE_LIMIT and _large_page_lock.acquire(timeout=1)
+    try:
+        return _scan_stream(chain([head], document.chunks), encoding, document)
+    finally:
+        if has_turn:
+            _large_page_lock.release()
 
 
 def _scan_tree(markup: bytes, encoding: str, document: Document) -> Scan | None:

@@ -148,15 +148,14 @@ def record_health(
         elif outcome.verdict in ("done", "unchanged"):
             host.outage = ""
             host.answered |= scheme_bit(task.url)
-            host.first_seconds = host.first_seconds or outcome.elapsed
             if task.id and outcome.status == 200:
                 host.canary = task.url
+                host.first_seconds = host.first_seconds or outcome.elapsed
     db.run_batch(
         """UPDATE hosts SET requests = hosts.requests + b.requests,
             request_seconds = request_seconds + b.seconds, taken = taken - b.given_back,
             answered = hosts.answered | b.answered, canary = coalesce(b.canary, hosts.canary),
-            first_seconds = CASE WHEN hosts.requests < 2 AND b.first < first_seconds THEN b.first
-                ELSE coalesce(first_seconds, b.first) END,
+            first_seconds = coalesce(hosts.first_seconds, b.first),
             error = nullif(coalesce(b.outage, error), ''),
             down_since = CASE WHEN b.outage = '' THEN NULL
                 WHEN b.outage IS NULL THEN down_since ELSE coalesce(down_since, :now) END,

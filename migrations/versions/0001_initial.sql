@@ -30,7 +30,7 @@ CREATE TABLE hosts (
     throttle INTEGER,                   -- connections allowed while it is struggling
     answered INTEGER NOT NULL DEFAULT 0, -- bits: 1 it has answered on http, 2 on https
     canary TEXT,                        -- a URL that worked, to tell an outage from a dead page
-    first_seconds $real,                -- the quicker of its first two answers, before any load
+    first_seconds $real,                -- how long its first page took, before any load
     down_since $real,
     given_up INTEGER NOT NULL DEFAULT 0, -- down for longer than max_outage in this run
     error TEXT,
