@@ -1,8 +1,6 @@
-"""A requests adapter that sends targets byte for byte, to vetted addresses, under a watchdog."""
+"""The requests adapter: a pool of connections for each origin, with its proxy and TLS."""
 
-import socket
 import ssl
-import threading
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,59 +11,13 @@ from requests.adapters import HTTPAdapter
 from requests.utils import DEFAULT_CA_BUNDLE_PATH, should_bypass_proxies
 from urllib3 import HTTPConnectionPool, PoolManager
 from urllib3._collections import RecentlyUsedContainer
-from urllib3.connection import HTTPConnection, HTTPSConnection
-from urllib3.exceptions import NameResolutionError, NewConnectionError
 from urllib3.util import create_urllib3_context
-from urllib3.util.connection import create_connection
 
 from crawler.config.model import Settings
 from crawler.errors import SettingsError
+from crawler.fetch.connection import Connection, SecureConnection
 from crawler.fetch.guard import Guard
-from crawler.fetch.watchdog import Watch
-from crawler.urls import host_of, normalize, origin_of, target_of
-
-
-class Sending(threading.local):
-    """The request that this thread is sending, for its connection to see."""
-
-    url: str
-    watch: Watch
-    guard: Guard
-
-
-sending = Sending()
-
-
-class _Connection(HTTPConnection):
-    def putrequest(self, method: str, url: str, *args: Any, **kwargs: Any) -> None:
-        # urllib3 has rewritten escapes in `url` by now.
-        exact = sending.url if self.proxy_is_forwarding else target_of(sending.url)
-        super().putrequest(method, exact.replace(" ", "%20"), *args, **kwargs)
-
-    def getresponse(self) -> Any:
-        sending.watch.sock = self.sock
-        return super().getresponse()
-
-    def _new_conn(self) -> socket.socket:
-        if self.proxy:
-            sending.watch.sock = super()._new_conn()
-            return sending.watch.sock
-        try:
-            addresses = sending.guard.allowed_addresses(host_of(sending.url))
-        except (OSError, UnicodeError) as error:
-            raise NameResolutionError(self.host, self, socket.gaierror(*error.args)) from error
-        failure = None
-        for address in addresses:
-            try:
-                options = self.socket_options
-                return create_connection((address, self.port), self.timeout, None, options)
-            except OSError as error:
-                failure = error
-        raise NewConnectionError(self, "cannot connect") from failure
-
-
-class _SecureConnection(_Connection, HTTPSConnection):
-    pass
+from crawler.urls import host_of, normalize, origin_of
 
 
 def proxy_url(typed: str) -> str:
@@ -131,7 +83,7 @@ class Adapter(HTTPAdapter):
         pool: HTTPConnectionPool = manager.connection_from_url(origin, options)
         # The pool is ours to close, not the manager's.
         manager.clear()
-        pool.ConnectionCls = _SecureConnection if pool.scheme == "https" else _Connection
+        pool.ConnectionCls = SecureConnection if pool.scheme == "https" else Connection
         return pool
 
     def cert_verify(self, *_: Any, **__: Any) -> None:

@@ -6,6 +6,8 @@ import ssl
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from http.client import HTTPException
 from typing import Any
 
 import requests
@@ -24,8 +26,10 @@ from urllib3.exceptions import (
 from crawler.config.model import Settings
 from crawler.config.secrets import expand
 from crawler.errors import PageError, SettingsError
-from crawler.fetch.adapter import Adapter, proxy_url, sending, tls_context
+from crawler.fetch.adapter import Adapter, proxy_url, tls_context
+from crawler.fetch.answer import Answer
 from crawler.fetch.base import Request, Response
+from crawler.fetch.connection import sending
 from crawler.fetch.guard import Guard
 from crawler.fetch.watchdog import Watch, Watchdog
 from crawler.urls import host_of, origin_of
@@ -35,7 +39,7 @@ _CHUNK = 256 << 10
 _MOST_DRAINED = 32 << 10
 # A body that keeps up this many bytes a second is large, not dripping.
 _HONEST_RATE = 32 << 10
-_FAILURES = (requests.RequestException, HTTPError, OSError, ValueError)
+_FAILURES = (requests.RequestException, HTTPError, HTTPException, OSError, ValueError)
 _KINDS: dict[type[BaseException], str] = {
     ssl.SSLCertVerificationError: "certificate",
     ProxyError: "proxy",
@@ -43,6 +47,7 @@ _KINDS: dict[type[BaseException], str] = {
     NewConnectionError: "connect",
     ConnectTimeoutError: "connect",
     ReadTimeoutError: "timeout",
+    TimeoutError: "timeout",
     DecodeError: "decode",
     ssl.SSLError: "tls",
 }
@@ -61,6 +66,11 @@ def _page_error(error: BaseException) -> PageError:
     root = causes[-1]
     message = getattr(root, "verify_message", None) or getattr(root, "strerror", None) or str(root)
     return PageError(kind, message[:200] or type(root).__name__)
+
+
+def _decoder(answer: Answer) -> urllib3.HTTPResponse:
+    headers = {"content-encoding": answer.headers["content-encoding"]}
+    return urllib3.HTTPResponse(answer, headers, preload_content=False, auto_close=False)
 
 
 def _stops_midstream(raw: urllib3.HTTPResponse) -> bool:
@@ -104,40 +114,40 @@ class HttpFetcher:
             self._watchdog.release(watch)
             raise self._failure(error, watch) if isinstance(error, _FAILURES) else error from None
 
-        def close() -> None:
-            if raw.connection:
-                with suppress(*_FAILURES):
-                    if raw.length_remaining is not None and raw.length_remaining <= _MOST_DRAINED:
-                        raw.drain_conn()
-                raw.close()
-                raw.release_conn()
-            self._watchdog.release(watch)
-
         if watch.expired:
-            close()
+            self._release(raw, watch)
             raise self._failure(TimeoutError(), watch)
-        cookies = raw.headers.getlist("set-cookie")
-        headers = dict(raw.headers.itermerged())
-        if 300 <= raw.status < 400 and (locations := raw.headers.getlist("location")):
-            headers["location"] = locations[0]
-        return Response(raw.status, headers, self._chunks(raw, watch), cookies, close)
+        cookies = raw.headers["set-cookie"].split("\n") if "set-cookie" in raw.headers else []
+        close = partial(self._close, raw, watch)
+        return Response(raw.status, raw.headers, self._chunks(raw, watch), cookies, close)
 
-    def _chunks(self, raw: urllib3.HTTPResponse, watch: Watch) -> Iterator[bytes]:
+    def _release(self, answer: Answer, watch: Watch) -> None:
+        # In this order: a connection that is back in the pool is no longer ours to shut.
+        self._watchdog.release(watch)
+        answer.release_conn()
+
+    def _close(self, answer: Answer, watch: Watch) -> None:
+        if not answer.isclosed() and 0 < (answer.length_remaining or 0) <= _MOST_DRAINED:
+            with suppress(*_FAILURES):
+                answer.read()
+        self._release(answer, watch)
+
+    def _chunks(self, answer: Answer, watch: Watch) -> Iterator[bytes]:
+        decoder = _decoder(answer) if "content-encoding" in answer.headers else None
         try:
-            while chunk := raw.read(_CHUNK, decode_content=True):
-                if not raw.connection:
-                    # The connection is back in the pool, and no longer ours to shut.
-                    self._watchdog.release(watch)
+            while chunk := (decoder or answer).read(_CHUNK):
                 watch.deadline += len(chunk) / _HONEST_RATE
+                if answer.isclosed():
+                    self._release(answer, watch)
                 yield chunk
-                if raw.length_remaining == 0 and not raw._decoder:
-                    break
         except _FAILURES as error:
+            answer.will_close = True
             raise self._failure(error, watch) from None
+        self._release(answer, watch)
         if watch.expired:
             raise self._failure(TimeoutError(), watch)
-        if _stops_midstream(raw):
-            raise PageError("connection", "the compressed body is cut short")
+        if answer.length_remaining or (decoder and _stops_midstream(decoder)):
+            raise PageError("connection", "the body is cut short")
 
     def _failure(self, error: BaseException, watch: Watch) -> PageError:
         if watch.expired:
