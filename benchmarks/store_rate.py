@@ -9,7 +9,8 @@ from multiprocessing import get_context
 from benchmarks.harness import scratch
 from benchmarks.postgres import PostgresServer, find_programs
 from crawler.config.model import Settings
-from crawler.model import Link, Outcome, Page, Parsed, Role, Task
+from crawler.links import Link, Links
+from crawler.model import Outcome, Page, Parsed, Role, Task
 from crawler.policy.admission import Admission
 from crawler.store import claims, hosts, record, schema
 from crawler.store.connect import connect
@@ -27,6 +28,7 @@ def _outcome(task: Task, links: int) -> Outcome:
     found = [Link(f"http://site.invalid/{target}", text="a link") for target in targets]
     digest = hashlib.sha256(task.url.encode()).hexdigest()
     page = Page(Parsed(found, "Title", anchors=["a"]), "text/html", 7000, digest, os.urandom(500))
+    page.links = Links(found)
     return Outcome(task, "done", 200, page, elapsed=0.01)
 
 

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from crawler.api.running import Crawl
     from crawler.errors import CrawlerError, DatabaseError, PageError, SettingsError
     from crawler.fetch.base import Fetcher, Request, Response
-    from crawler.model import Link, Parsed
+    from crawler.links import Link
+    from crawler.model import Parsed
     from crawler.parse.document import Document, Parser
     from crawler.policy.filters import UrlFilter
     from crawler.policy.ordering import Ordering

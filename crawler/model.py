@@ -1,8 +1,10 @@
 """The values that move through a crawl: claim, fetch, parse, commit."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from operator import itemgetter
 from typing import Literal, NamedTuple
+
+from crawler.links import Link, Links
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 UNREACHED = 2**31 - 1
@@ -24,31 +26,11 @@ class Role:
     SEED = 128
 
 
-class Link(NamedTuple):
-    url: str
-    kind: str = "link"
-    text: str | None = None
-    fragment: str | None = None
-    nofollow: int = 0
-
-
-_WITHOUT_TEXT = itemgetter(0, 1, 3, 4)
-
-
-def distinct_links(links: list[Link]) -> list[Link]:
-    """The first of the links that differ only in their text."""
-    keys = list(map(_WITHOUT_TEXT, links))
-    if len(set(keys)) == len(keys):
-        return links
-    first = dict(zip(reversed(keys), reversed(links), strict=True))
-    return [first[key] for key in dict.fromkeys(keys)]
-
-
 @dataclass(slots=True)
 class Parsed:
     """What a parser found in a document."""
 
-    links: list[Link] = field(default_factory=list)
+    links: Iterable[Link] = field(default_factory=list)
     title: str | None = None
     canonical: str | None = None
     noindex: bool = False
@@ -100,6 +82,8 @@ class Page:
     location: str | None = None
     in_scope: bool = True
     signature: Signature | None = None
+    # Its edges: what the parser found, and what the headers add.
+    links: Links = field(default_factory=Links)
     # The part of the outcome's `elapsed` that was our own parsing.
     held_up: float = 0
 

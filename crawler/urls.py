@@ -1,6 +1,7 @@
 """URLs as the WHATWG URL Standard resolves them. Everything else takes them in this form."""
 
 import re
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from urllib.parse import quote, unquote
 
@@ -12,6 +13,7 @@ PADDING = "".join(map(chr, range(33)))
 _LONGEST_CACHED, _MOST_CACHED = 600, 40_000
 _PROBE = "crawler-probe-5f0c1d"
 _NON_ASCII = re.compile("[^\x00-\x7f]+")
+_TAB_OR_NEWLINE = re.compile("[\t\n\r]")
 _PATH_PARAMETER = re.compile(r";([^;/=]+)=[^;/]*")
 
 
@@ -84,17 +86,27 @@ class Resolver:
         self._base = base
         self._directory = directory_of(base)
         self._query_encoding = None if encoding.startswith("utf") else encoding
-        self._from_root = _resolved.of(origin_of(base) + "/")
+        self._from_root = _resolved.of(origin_of(base))
         self._from_here = _resolved.of(self._directory)
-        # A quicker `page` for the addresses that it has; None for the others.
-        self.known = self._from_here.get
 
-    def __call__(self, href: str) -> tuple[str | None, str | None]:
+    def __call__(self, href: str) -> tuple[str | None, str]:
         """The URL, and the name in it that the fragment points to."""
         address, _, fragment = href.strip(PADDING).partition("#")
-        return self.known(address) or self.page(address), fragment_name(
-            fragment
-        ) if fragment else None
+        return self._from_here.get(address) or self.page(address), fragment_name(fragment)
+
+    def many(self, hrefs: Collection[str]) -> tuple[list[str | None], list[str]]:
+        """The same for a whole page. A step that no href needs is left out for all."""
+        joined = "".join(hrefs)
+        is_tidy = " " not in joined and joined.isprintable()
+        addresses = hrefs if is_tidy else [href.strip(PADDING) for href in hrefs]
+        fragments = [""] * len(hrefs)
+        if "#" in joined:
+            addresses, _, written = zip(*[href.partition("#") for href in addresses], strict=True)
+            fragments = list(written)
+            if "%" in joined or ":~:" in joined or not is_tidy:
+                fragments = [fragment and fragment_name(fragment) for fragment in written]
+        here, root, page, base = self._from_here.get, self._from_root.get, self.page, self._base
+        return [(here(a) or root(a) or page(a)) if a else base for a in addresses], fragments
 
     def page(self, address: str) -> str | None:
         """For the part of an href before any #."""
@@ -117,11 +129,11 @@ class Resolver:
         return url
 
 
-def fragment_name(fragment: str) -> str | None:
+def fragment_name(fragment: str) -> str:
     if "%" in fragment or ":~:" in fragment or not fragment.isprintable():
-        without_directive = re.sub("[\t\n\r]", "", fragment).partition(":~:")[0]
-        fragment = unquote(without_directive).replace("\0", "\ufffd")
-    return fragment or None
+        without_directive = _TAB_OR_NEWLINE.sub("", fragment).partition(":~:")[0]
+        return unquote(without_directive).replace("\0", "\ufffd")
+    return fragment
 
 
 def _encode_query(address: str, encoding: str) -> str:

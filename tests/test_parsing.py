@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,7 +21,8 @@ BASE = "http://a.test/dir/page?q=1"
 def parse(markup, piece=None):
     body = markup.encode()
     chunks = [body[n : n + piece] for n in range(0, len(body), piece)] if piece else [body]
-    return parse_html(Document(BASE, "text/html; charset=utf-8", iter(chunks), SETTINGS))
+    parsed = parse_html(Document(BASE, "text/html; charset=utf-8", iter(chunks), SETTINGS))
+    return replace(parsed, links=list(parsed.links))
 
 
 def texts(*pieces):
@@ -32,6 +35,11 @@ HREFS = texts(*"/\\?#.:@ \t\né%aA;[", "..", "//", "http:", "https:", "%2e", "b.
 @given(HREFS, st.sampled_from([BASE, "http://a.test/dir/", "https://a.test/dir/other?x/y"]))
 def test_shared_resolution_is_plain_resolution(href, base):
     assert Resolver(base)(href)[0] == resolve(base, href)
+
+
+@given(st.lists(HREFS | texts("a", "#", "%41", ":~:", "/"), max_size=4))
+def test_a_page_of_hrefs_resolves_as_each_does_alone(hrefs):
+    assert list(zip(*Resolver(BASE).many(hrefs), strict=True)) == list(map(Resolver(BASE), hrefs))
 
 
 @given(HREFS)

@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from crawler.config.model import Settings
-from crawler.model import Link, Outcome, Page, Parsed, Role
+from crawler.links import Link, Links
+from crawler.model import Outcome, Page, Parsed, Role
 from crawler.policy.admission import Admission
 from crawler.store import claims, progress, record, schema, workers
 from crawler.store.connect import connect, open_crawl
@@ -33,9 +34,9 @@ def start(db, **values):
 
 def answer(task, found):
     if isinstance(found, int):
-        page = Page(Parsed([Link(url(found), "redirect")]), location=url(found))
+        page = Page(Parsed(), links=Links([Link(url(found), "redirect")]), location=url(found))
         return Outcome(task, "done", 302, page)
-    return Outcome(task, "done", 200, Page(Parsed([Link(url(node)) for node in found])))
+    return Outcome(task, "done", 200, Page(Parsed(), links=Links(Link(url(n)) for n in found)))
 
 
 def claim(db, owner, count):

@@ -114,7 +114,7 @@ class Dispatcher:
     def add_outcome(self, outcome: Outcome) -> None:
         self._finished.append(outcome)
         if page := outcome.page:
-            links = len(page.parsed.links) + len(page.parsed.anchors or ()) // 4
+            links = len(page.links) + len(page.parsed.anchors or ()) // 4
             self._finished_bytes += len(page.compressed or b"") + _BYTES_A_LINK * links
         # Other workers must hear of a pause or of new rules at once.
         self._urgent = self._urgent or bool(outcome.pause) or not outcome.task.id

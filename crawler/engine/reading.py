@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from itertools import chain
-from operator import itemgetter
 from urllib.parse import quote
 
 from requests.utils import parse_header_links
@@ -12,7 +11,8 @@ from crawler.engine.toolkit import Toolkit
 from crawler.fetch.base import Response
 from crawler.fetch.body import Body, limited
 from crawler.fetch.downloads import Download
-from crawler.model import HTML_TYPES, Link, Page, Parsed, Role, Task, distinct_links
+from crawler.links import Link, Links
+from crawler.model import HTML_TYPES, Page, Parsed, Role, Task
 from crawler.parse.attributes import refresh_url
 from crawler.parse.document import Document, Parser
 from crawler.parse.robots import apply_directives
@@ -108,11 +108,13 @@ class Reader:
         page.parsed = parser(document)
         if parser in self._toolkit.plugin_parsers.values():
             _check_plugin_result(page.parsed, document)
+        found = page.parsed.links
+        page.links = found if isinstance(found, Links) else Links(found)
         page.content_hash, page.size, page.compressed = body.finish(), body.size, body.compressed()
         page.held_up = body.held_up
-        if page.media_type in HTML_TYPES and (suspect or nests_itself(task.url, page.parsed)):
-            page.parsed.text = page.parsed.text if suspect else page.content_hash
-            page.signature = sign(task.url, task.depth, settings.trap_depth, page.parsed)
+        if page.media_type in HTML_TYPES and (suspect or nests_itself(task.url, page.links)):
+            text = page.parsed.text if suspect else page.content_hash
+            page.signature = sign(task.url, task.depth, settings.trap_depth, text, page.links)
             page.parsed.text = ""
         return True
 
@@ -140,7 +142,7 @@ class Reader:
     def _add_redirect(self, task: Task, page: Page, href: str) -> None:
         url, fragment = Resolver(task.url)(href)
         if url and href.strip():
-            page.parsed.links.insert(0, Link(url, "redirect", None, fragment))
+            page.links.add(url, "redirect", None, fragment, 0)
         elif _OTHER_SCHEME.match(href):
             page.location = printable(href[:2000])
 
@@ -157,29 +159,27 @@ class Reader:
             None,
             task.url,
         ):
-            parsed.links.insert(0, Link(str(url), refresh.kind))
+            page.links = Links([Link(str(url), refresh.kind), *page.links])
 
     def _finish(self, task: Task, page: Page) -> None:
-        parsed = page.parsed
+        links = page.links
         if ignored := self._settings.ignore_params:
-            parsed.links = _without_parameters(task.url, parsed.links, ignored)
-        if parsed.nofollow:
-            parsed.links = [k._replace(nofollow=1) if k.kind == "link" else k for k in parsed.links]
-        if "redirect" not in map(itemgetter(1), parsed.links):
-            return
-        first, *later = (n for n, link in enumerate(parsed.links) if link.kind == "redirect")
-        for place in later:
-            parsed.links[place] = parsed.links[place]._replace(kind="link")
-        page.location = parsed.links[first].url
+            _drop_parameters(task.url, links, ignored)
+        if page.parsed.nofollow:
+            links.nofollows = [int(link.kind == "link" or link.nofollow) for link in links]
+        if "redirect" in links.kinds:
+            first = links.kinds.index("redirect")
+            links.kinds = ["link" if kind == "redirect" else kind for kind in links.kinds]
+            links.kinds[first], page.location = "redirect", links.urls[first]
 
 
-def _without_parameters(source: str, links: list[Link], ignored: list[str]) -> list[Link]:
-    def without(link: Link) -> Link:
+def _drop_parameters(source: str, links: Links, ignored: list[str]) -> None:
+    for place, link in enumerate(links):
         url = drop_parameters(link.url, ignored)
         # A redirect that only adds a session id must be followed as it is, or it would loop.
-        return link if link.kind == "redirect" and url == source else link._replace(url=url)
-
-    return distinct_links([without(link) for link in links])
+        if link.kind != "redirect" or url != source:
+            links.urls[place] = url
+    links.drop_repeats()
 
 
 def _check_plugin_result(parsed: Parsed, document: Document) -> None:

@@ -63,7 +63,7 @@ class Answer(http.client.HTTPResponse):
             head = _read_head(self.fp)
             if not (line := _STATUS_LINE.match(head)):
                 raise http.client.HTTPException("the answer is not HTTP")
-            self.status = int(line[2])
+            version, self.status = line[1], int(line[2])
         self.headers = fields = _fields(head)
         self.chunked, self.chunk_left, self.length = False, None, None
         if method == "HEAD" or self.status in (204, 304):
@@ -75,7 +75,7 @@ class Answer(http.client.HTTPResponse):
         elif "," in fields.get("content-length", ""):
             raise http.client.HTTPException("the answer gives two different lengths")
         wish = fields.get("connection", "").lower()
-        stays_open = "close" not in wish if line[1] == "1.1" else "keep-alive" in wish
+        stays_open = "close" not in wish if version == "1.1" else "keep-alive" in wish
         self.will_close = not stays_open or (self.length is None and not self.chunked)
 
     @property

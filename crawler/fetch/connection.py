@@ -26,7 +26,7 @@ sending = Sending()
 
 
 class Connection(HTTPConnection):
-    def request(self, method: str, *_: Any, **options: Any) -> None:  # type: ignore[override]
+    def request(self, method: str, *arguments: Any, **options: Any) -> None:
         # The target comes from `sending`, since requests and urllib3 rewrite its escapes.
         url = sending.url.replace(" ", "%20")
         _, _, host, path = url.split("/", 3)

@@ -66,6 +66,10 @@ def attribute_urls(tag: str, attributes: Mapping[str, str]) -> Iterator[tuple[st
             yield name, Span(0, len(value), value, kind)
 
 
+def is_nofollow(rel: str) -> int:
+    return int("nofollow" in rel.lower().replace(",", " ").split())
+
+
 def refresh_url(content: str) -> Span | None:
     """The target of a meta refresh or a Refresh header."""
     found = _REFRESH.match(content)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from w3lib.encoding import http_content_type_encoding, read_bom, resolve_encoding, to_unicode
 
-from crawler.model import Link, Parsed
+from crawler.links import Link
+from crawler.model import Parsed
 from crawler.parse.attributes import Span
 from crawler.parse.document import Document
 from crawler.urls import Resolver

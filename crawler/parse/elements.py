@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from crawler.parse.attributes import attribute_urls
-from crawler.parse.html_scan import Attributes
+from crawler.parse.attributes import attribute_urls, is_nofollow
 from crawler.parse.robots import PRODUCT_TOKEN
+from crawler.parse.scan import Element
 
 LONGEST_LINK_TEXT = 200
 _LONGEST_CACHED, _MOST_CACHED = 1000, 4000
@@ -20,11 +20,8 @@ class Meaning(NamedTuple):
     directives: str | None
 
 
-def is_nofollow(rel: str) -> int:
-    return int("nofollow" in rel.lower().replace(",", " ").split())
-
-
-def _read(tag: str, pairs: Attributes) -> Meaning | None:
+def _read(element: Element) -> Meaning | None:
+    tag, *pairs = element
     attributes = dict(pairs)
     rel, href = attributes.get("rel", ""), attributes.get("href")
     # A browser that runs scripts ignores a refresh in <noscript>, so that one is a mere link.
@@ -44,17 +41,17 @@ def _read(tag: str, pairs: Attributes) -> Meaning | None:
     return meaning if hrefs or meaning[3:] != (None, None, None) else None
 
 
-_cache: dict[tuple[str, Attributes], Meaning | None] = {}
+_cache: dict[Element, Meaning | None] = {}
 
 
-def meaning_of(tag: str, pairs: Attributes) -> Meaning | None:
+def meaning_of(element: Element) -> Meaning | None:
     """None if it means nothing. A site's pages share most of these elements, hence the cache."""
     try:
-        return _cache[tag, pairs]
+        return _cache[element]
     except KeyError:
-        meaning = _read(tag, pairs)
+        meaning = _read(element)
     if len(_cache) > _MOST_CACHED:
         _cache.clear()
-    if sum(len(name) + len(value) for name, value in pairs) < _LONGEST_CACHED:
-        _cache[tag, pairs] = meaning
+    if len(repr(element)) < _LONGEST_CACHED:
+        _cache[element] = meaning
     return meaning

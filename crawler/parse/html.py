@@ -1,17 +1,27 @@
 """Reads an HTML page as a browser does: its links, title, anchors and robots directives."""
 
 import re
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Collection, Iterable
+from itertools import chain, compress
 from urllib.parse import unquote
 
-from crawler.model import Link, Parsed, distinct_links
+from w3lib.encoding import html_encoding
+
+from crawler.links import Links
+from crawler.model import Parsed
 from crawler.parse.css import css_urls
 from crawler.parse.document import Document
-from crawler.parse.elements import LONGEST_LINK_TEXT, Meaning, is_nofollow, meaning_of
-from crawler.parse.html_scan import LONGEST_TEXT, Scan, scan_html
+from crawler.parse.elements import LONGEST_LINK_TEXT, Meaning, meaning_of
+from crawler.parse.html_stream import scan_stream
+from crawler.parse.html_tree import scan_tree
 from crawler.parse.robots import apply_directives
-from crawler.urls import PADDING, Resolver, fragment_name, resolve
+from crawler.parse.scan import LONGEST_TEXT, NOFOLLOW_MARK, Scan
+from crawler.urls import Resolver, resolve
 
+# A tree is faster, but needs ten times the page's size.
+_TREE_LIMIT = 1 << 20
+_large_page_lock = threading.Lock()
 _ASCII_SPACE = re.compile("[\t\n\f\r ]+")
 
 
@@ -21,48 +31,66 @@ def base_url(page_url: str, base_hrefs: Iterable[str]) -> str:
 
 
 def parse_html(document: Document) -> Parsed:
-    scan = scan_html(document)
-    meanings = [meaning for tag, pairs, _ in scan.others if (meaning := meaning_of(tag, pairs))]
-    bases = (meaning.base for meaning in meanings if meaning.base is not None)
+    scan = _scan(document)
+    meanings = [meaning for element in scan.others if (meaning := meaning_of(element))]
+    bases = [meaning.base for meaning in meanings if meaning.base is not None]
     resolver = Resolver(base_url(document.url, bases), scan.encoding)
-    parsed = Parsed(encoding=scan.encoding, anchors=_anchors(scan), text=scan.text)
-    for tag, _, content in scan.others:
-        if tag == "title" and parsed.title is None:
-            parsed.title = _ASCII_SPACE.sub(" ", content).strip(" ")[:LONGEST_TEXT]
-        elif tag == "style":
-            scan.styles.append(content)
+    links = _anchor_links(scan, resolver)
+    _add_other_links(links, meanings, resolver, document.url)
+    for style in scan.styles:
+        for span in css_urls(style):
+            if url := resolver(span.href)[0]:
+                links.add(url, "asset", None, None, 0)
+    links.drop_repeats()
+    document.check_count(max(len(links.urls), len(scan.anchors)))
+    parsed = Parsed(links, encoding=scan.encoding, anchors=_anchors(scan), text=scan.text)
+    if scan.title is not None:
+        parsed.title = _ASCII_SPACE.sub(" ", scan.title).strip(" ")[:LONGEST_TEXT]
     for meaning in meanings:
         if meaning.directives:
             apply_directives(parsed, meaning.directives)
         if meaning.canonical is not None and not parsed.canonical:
             parsed.canonical = resolver(meaning.canonical)[0]
-    links = _anchor_links(scan, resolver)
-    links += _other_links(meanings, resolver, document.url)
-    for style in scan.styles:
-        links += [Link(url, "asset") for span in css_urls(style) if (url := resolver(span.href)[0])]
-    parsed.links = distinct_links(links)
-    document.check_count(max(len(parsed.links), len(scan.anchors)))
     return parsed
 
 
-def _anchor_links(scan: Scan, resolver: Resolver) -> list[Link]:
-    """The hottest loop of a crawl: what can be done for the whole page at once, is."""
-    # No text from lxml holds a NUL.
-    spaced = " ".join("\0".join(scan.links.values()).split())
-    texts = map(str.strip, spaced.split("\0"))
-    links, new, known = [], tuple.__new__, resolver.known
-    for (href, rel), text in zip(scan.links, texts, strict=False):
-        if href is None:
-            continue
-        address, _, fragment = href.strip(PADDING).partition("#")
-        if url := known(address) or resolver.page(address):
-            name = fragment_name(fragment) if fragment else None
-            nofollow = is_nofollow(rel) if rel else 0
-            links.append(new(Link, (url, "link", text[:LONGEST_LINK_TEXT] or None, name, nofollow)))
+def _scan(document: Document) -> Scan:
+    head = document.read_head(_TREE_LIMIT)
+    encoding = html_encoding(document.content_type, head, url=document.url)
+    is_large = len(head) >= _TREE_LIMIT
+    if not is_large and (scan := scan_tree(head, encoding, document.wants_text)):
+        return scan
+    # Large pages take turns to bound memory, but none waits long for one that arrives slowly.
+    has_turn = is_large and _large_page_lock.acquire(timeout=1)
+    try:
+        return scan_stream(chain([head], document.chunks), encoding, document)
+    finally:
+        if has_turn:
+            _large_page_lock.release()
+
+
+def _anchor_links(scan: Scan, resolver: Resolver) -> Links:
+    """The hottest path of a crawl: what can be done for the whole page at once, is."""
+    links = Links()
+    hrefs: Collection[str] = scan.links
+    links.nofollows = [0] * len(hrefs)
+    if scan.has_nofollow:
+        links.nofollows = [int(href.startswith(NOFOLLOW_MARK)) for href in hrefs]
+        hrefs = [href.removeprefix(NOFOLLOW_MARK) for href in hrefs]
+    urls, links.fragments = resolver.many(hrefs)
+    links.urls = list(filter(None, urls))
+    links.kinds = ["link"] * len(links.urls)
+    links.texts = [" ".join(text.split())[:LONGEST_LINK_TEXT] for text in scan.links.values()]
+    if len(links.urls) < len(urls):
+        links.texts = list(compress(links.texts, urls))
+        links.fragments = list(compress(links.fragments, urls))
+        links.nofollows = list(compress(links.nofollows, urls))
     return links
 
 
-def _other_links(meanings: list[Meaning], resolver: Resolver, page_url: str) -> Iterator[Link]:
+def _add_other_links(
+    links: Links, meanings: list[Meaning], resolver: Resolver, page_url: str
+) -> None:
     redirected = False
     for meaning in meanings:
         for href, kind in meaning.hrefs:
@@ -72,9 +100,8 @@ def _other_links(meanings: list[Meaning], resolver: Resolver, page_url: str) -> 
                 kind = "link" if redirected or url == page_url else kind
                 redirected = True
             if url:
-                yield Link(
-                    url, kind, meaning.text, None if kind == "asset" else fragment, meaning.nofollow
-                )
+                fragment = "" if kind == "asset" else fragment
+                links.add(url, kind, meaning.text, fragment, meaning.nofollow)
 
 
 def _anchors(scan: Scan) -> list[str]:

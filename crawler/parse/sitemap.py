@@ -8,7 +8,8 @@ from itertools import chain
 from lxml import etree
 
 from crawler.errors import PageError, Refused
-from crawler.model import Link, Parsed
+from crawler.links import Link
+from crawler.model import Parsed
 from crawler.parse.document import Document
 from crawler.urls import LONGEST_KEPT, normalize
 

@@ -8,9 +8,9 @@ real catalogue has other words or other links on each page, so it never meets th
 import hashlib
 import re
 from collections import Counter
-from operator import itemgetter
 
-from crawler.model import Parsed, Signature
+from crawler.links import Links
+from crawler.model import Signature
 from crawler.urls import directory_of, host_of, path_of, target_of
 
 _DATE_IN_URL = re.compile(
@@ -47,21 +47,21 @@ def _repeats(path: str) -> bool:
     return len(set(segments)) < len(segments)
 
 
-def nests_itself(url: str, parsed: Parsed) -> bool:
+def nests_itself(url: str, links: Links) -> bool:
     """Whether /x/a/ links to /x/a/a/, as it does when every path gets the same page."""
     directory = directory_of(url)
     names = directory.split("/")[3:-1]
-    links = "\n".join(map(itemgetter(0), parsed.links))
+    targets = "\n".join(links.urls)
     # /x/a/x/ is not yet that far, but links to /x/a/x/a/.
     candidates = names if len(set(names)) < len(names) else names[-1:]
-    return any(f"{directory}{name}/" in links for name in candidates)
+    return any(f"{directory}{name}/" in targets for name in candidates)
 
 
-def sign(url: str, depth: int, trap_depth: int, parsed: Parsed) -> Signature:
+def sign(url: str, depth: int, trap_depth: int, text: str, page_links: Links) -> Signature:
     target = target_of(url)
-    words = set(_WORD.findall(_CLOCK.sub("", parsed.text.lower())))
+    words = set(_WORD.findall(_CLOCK.sub("", text.lower())))
     own_words = set(_WORD.findall(target.lower()))
-    links = {link.url for link in parsed.links if link.url != url}
+    links = set(page_links.urls) - {url}
     limit = "max_duplicates"
 
     if _DATE_IN_URL.search(target) or depth > trap_depth:
@@ -73,7 +73,7 @@ def sign(url: str, depth: int, trap_depth: int, parsed: Parsed) -> Signature:
             for link in links
             if _NUMBER.sub("", link) != shape and not _DATE_IN_URL.search(target_of(link))
         }
-    elif nests_itself(url, parsed):
+    elif nests_itself(url, page_links):
         # One such link is common enough, as from /1.0/api/ to /1.0/api/api/.
         limit = limit if _repeats(path_of(url)) else "max_similar"
         words -= own_words
@@ -86,7 +86,7 @@ def sign(url: str, depth: int, trap_depth: int, parsed: Parsed) -> Signature:
     if marks or _TOKEN.search(target):
         words -= set(_WORD.findall(" ".join(_SESSION.findall(target)).lower()))
         words = {word for word in words if not _TOKEN.fullmatch(word)}
-        links = {_without_session(link, marks) for link in links} | _own_assets(parsed)
+        links = {_without_session(link, marks) for link in links} | _own_assets(page_links)
     content = "\n".join([host_of(url), *sorted(words), *sorted(links)])
     return Signature(hashlib.sha256(content.encode()).hexdigest()[:32], limit)
 
@@ -122,14 +122,14 @@ def _passed_along(url: str, links: set[str]) -> list[str]:
     return [parameter for parameter, count in places.items() if count > 1]
 
 
-def _own_assets(parsed: Parsed) -> set[str]:
+def _own_assets(links: Links) -> set[str]:
     """The tokens in a page's images and the like, apart from those that its links carry too.
 
     They tell the pages of a gallery apart, where nothing else does.
     """
     tokens: Counter[str] = Counter()
     in_assets = set()
-    for link in parsed.links:
+    for link in links:
         found = set(_TOKEN.findall(_SESSION.sub("", link.url)))
         if link.kind == "asset":
             in_assets |= found

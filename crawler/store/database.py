@@ -18,6 +18,7 @@ from sqlalchemy.exc import DBAPIError
 from crawler.errors import DatabaseError
 
 Row = Sequence[Any]
+Columns = Sequence[Sequence[Any]]
 _PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 
 
@@ -79,8 +80,8 @@ class Database(ABC):
         """Called after cookies were deleted, outside a transaction."""
 
     @abstractmethod
-    def _batches(self, columns: str, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
-        """WITH clauses that together give the rows as `batch`, each with its parameters."""
+    def _batches(self, columns: str, values: Columns) -> Iterator[tuple[str, list[Any]]]:
+        """WITH clauses that together give the values as `batch`, each with its parameters."""
 
     @abstractmethod
     def _explain(self, error: BaseException) -> DatabaseError: ...
@@ -115,7 +116,12 @@ class Database(ABC):
 
     def run_batch(self, sql: str, columns: str, rows: Sequence[Row], /, **named: Any) -> None:
         """`columns` is like "id:int url:text". The first column must not be NULL or 0."""
-        for prefix, leading in self._batches(columns, rows):
+        if rows:
+            self.run_columns(sql, columns, list(zip(*rows, strict=True)), **named)
+
+    def run_columns(self, sql: str, columns: str, values: Columns, /, **named: Any) -> None:
+        """Like `run_batch`, for values that are in columns already."""
+        for prefix, leading in self._batches(columns, values):
             self._execute(sql, named, prefix, leading)
 
     def packed(self, fields: str, rest: str, /, **named: Any) -> list[list[Any]]:
@@ -125,9 +131,11 @@ class Database(ABC):
     def packed_batch(
         self, fields: str, rest: str, columns: str, rows: Sequence[Row], /, **named: Any
     ) -> list[list[Any]]:
+        if not rows:
+            return []
         sql = self._packing(fields, rest)
         found = []
-        for prefix, leading in self._batches(columns, rows):
+        for prefix, leading in self._batches(columns, list(zip(*rows, strict=True))):
             found += _unpack(self._execute(sql, named, prefix, leading))
         return found
 

@@ -6,6 +6,7 @@ URLs that were skipped. That is why the result does not depend on the order of t
 
 from collections.abc import Collection, Iterable
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from crawler.model import UNREACHED, Role
@@ -16,6 +17,7 @@ from crawler.urls import host_of
 
 _MOST_CACHED = 50_000
 _CHUNK = 500
+_URL = attrgetter("url")
 # These come from a fetch or a budget, so a better way to the URL changes nothing.
 FETCH_REASONS = (
     *("robots", "private", "filter", "max_size", "max_file_size", "max_links"),
@@ -29,10 +31,10 @@ _CAN_IMPROVE = """(e.kind IN ('redirect', 'index')
 class Node:
     """A URL's id and reach. It may lag behind the database, but is never ahead of it for long."""
 
-    __slots__ = ("depth", "id", "redirects", "roles")
+    __slots__ = ("depth", "id", "redirects", "roles", "url")
 
-    def __init__(self, id: int, depth: int, roles: int, redirects: int) -> None:
-        self.id, self.depth, self.roles, self.redirects = id, depth, roles, redirects
+    def __init__(self, id: int, depth: int, roles: int, redirects: int, url: str = "") -> None:
+        self.id, self.depth, self.roles, self.redirects, self.url = id, depth, roles, redirects, url
 
     def improve(self, depth: int, roles: int, redirects: int) -> bool:
         if depth >= self.depth and not roles & ~self.roles and redirects >= self.redirects:
@@ -47,8 +49,20 @@ class Node:
         return Reach(self.depth, self.roles, self.redirects)
 
 
+class _Cache(dict[str, Node]):
+    """Gives a URL that it does not know a node with id 0."""
+
+    def __init__(self) -> None:
+        self.unknown: list[Node] = []
+
+    def __missing__(self, url: str) -> Node:
+        node = self[url] = Node(0, UNREACHED, 0, UNREACHED, url)
+        self.unknown.append(node)
+        return node
+
+
 class Graph:
-    """Use inside a write transaction: `look_up` and `add`, then `offer`, then `settle`.
+    """Take `nodes_for` some URLs. Then, in one write transaction: `look_up`, `offer`, `settle`.
 
     After a rollback its cache is wrong, so make a new one.
     """
@@ -56,44 +70,50 @@ class Graph:
     def __init__(self, db: Database, admission: Admission) -> None:
         self._db = db
         self.admission = admission
-        self.nodes: dict[str, Node] = {}
-        self._new: dict[str, Node] = {}
-        self._next_id = 0
+        self._cache = _Cache()
+        self._new: list[Node] = []
+        self._first_new_id = 0
         self._improved: dict[int, Node] = {}
 
-    def trim(self) -> None:
-        if len(self.nodes) > _MOST_CACHED:
-            self.nodes.clear()
+    def forget(self) -> None:
+        """For when stored URLs were changed by other means."""
+        self._cache.clear()
 
-    def look_up(self, urls: set[str]) -> set[str]:
-        """Bring the stored ones of these URLs into `nodes`. Returns the others."""
-        missing = sorted(urls.difference(self.nodes))
+    def nodes_for(self, urls: Iterable[str]) -> list[Node]:
+        if len(self._cache) > _MOST_CACHED:
+            self.forget()
+        return list(map(self._cache.__getitem__, urls))
+
+    def look_up(self) -> None:
+        """Fill in the nodes of URLs that are stored. The others get ids when first offered."""
+        unknown = sorted((node for node in self._cache.unknown if not node.id), key=_URL)
         for place, *stored in self._db.packed_batch(
             "batch.place, f.id, f.depth, f.roles, f.redirects",
             "FROM batch CROSS JOIN frontier f WHERE f.url = batch.url",
             "place:int url:text",
-            list(enumerate(missing, 1)),
+            list(enumerate(map(_URL, unknown), 1)),
         ):
-            self.nodes[missing[place - 1]] = Node(*stored)
-        return set(missing).difference(self.nodes)
+            node = unknown[place - 1]
+            node.id, node.depth, node.roles, node.redirects = stored
+        self._cache.unknown = unknown
 
-    def add(self, unknown: set[str]) -> None:
-        """Give these URLs nodes, which get their ids when they are first offered."""
-        self.nodes |= {url: Node(0, UNREACHED, 0, UNREACHED) for url in unknown}
-
-    def offer(self, url: str, node: Node, reach: Reach) -> None:
-        if not node.id:
-            if not self._new:
-                self._next_id = (self._db.value("SELECT max(id) FROM frontier") or 0) + 1
-            node.id = self._next_id + len(self._new)
-            self._new[url] = node
-        if node.improve(*reach) and url not in self._new:
-            self._improved[node.id] = node
+    def offer(self, nodes: Iterable[Node], reach: Reach) -> None:
+        depth, roles, redirects = reach
+        # Most links lead to a page that is known at least as well, so this test comes first.
+        for node in [n for n in nodes if depth < n.depth or roles & ~n.roles or n.redirects]:
+            if not node.id:
+                if not self._new:
+                    self._first_new_id = (self._db.value("SELECT max(id) FROM frontier") or 0) + 1
+                node.id = self._first_new_id + len(self._new)
+                self._new.append(node)
+            is_new = self._new and node.id >= self._first_new_id
+            if node.improve(depth, roles, redirects) and not is_new:
+                self._improved[node.id] = node
 
     def seed(self, urls: Collection[str], role: int) -> None:
-        self.add(self.look_up(set(urls)))
-        for url in urls:
-            self.offer(url, self.nodes[url], Reach(0, role | Role.SEED | Role.VOUCHED, 0))
+        nodes = self.nodes_for(urls)
+        self.look_up()
+        self.offer(nodes, Reach(0, role | Role.SEED | Role.VOUCHED, 0))
         self.settle()
 
     def settle(self, every_edge: bool = False) -> None:
@@ -136,14 +156,14 @@ class Graph:
     def _insert_new(self) -> None:
         if not self._new:
             return
-        names = list(map(host_of, self._new))
+        names = [host_of(node.url) for node in self._new]
         host_ids = hosts.ids(self._db, set(names))
         rows: list[Row] = [
-            (node.id, host_ids[name], *self._verdict(url, reach), url, *reach)
-            for name, (url, node) in zip(names, self._new.items(), strict=True)
+            (node.id, host_ids[name], *self._verdict(node.url, reach), node.url, *reach)
+            for name, node in zip(names, self._new, strict=True)
             for reach in [node.reach]
         ]
-        self._new = {}
+        self._new = []
         self._db.run_batch(
             """INSERT INTO frontier (id, host_id, state, reason, detail, error, priority, url,
                 depth, roles, redirects)
@@ -219,7 +239,7 @@ class Graph:
             f"""UPDATE frontier SET depth = {UNREACHED}, redirects = {UNREACHED},
                 roles = roles & {Role.VOUCHED | Role.BOUNCED}"""
         )
-        self.nodes.clear()
+        self.forget()
         self._improved = {id: Node(id, 0, roles, 0) for id, roles in roots}
         self.settle(every_edge=True)
         self.rejudge()

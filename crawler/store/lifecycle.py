@@ -26,7 +26,7 @@ def apply_changes(db: Database, graph: Graph, changed: set[str]) -> None:
     """Make the frontier what it would be had these settings been so all along."""
     if changed & _TRAP_SETTINGS:
         db.run(f"UPDATE frontier SET roles = roles | {Role.VOUCHED} WHERE reason = 'trap'")
-        graph.nodes.clear()
+        graph.forget()
     if changed & _READING_SETTINGS:
         # The next refresh must read every page again, changed or not.
         db.run(f"UPDATE pages SET {_FORGET_VALIDATORS}")

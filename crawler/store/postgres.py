@@ -1,7 +1,7 @@
 """The PostgreSQL dialect."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from itertools import count
@@ -11,7 +11,7 @@ from sqlalchemy import NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from crawler.errors import ConnectionLost, DatabaseError, SettingsError, missing_extra
-from crawler.store.database import Database, Row
+from crawler.store.database import Columns, Database, Row
 
 _WRITE_LOCK = 0x637261776C6572
 _TYPES = {"int": "bigint", "real": "float8", "text": "text", "blob": "bytea"}
@@ -130,14 +130,11 @@ class Postgres(Database):
         # Unlike DELETE, this removes the table's file.
         self.run("TRUNCATE cookies")
 
-    def _batches(self, columns: str, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
-        blobs = [column.endswith(":blob") for column in columns.split()]
-        for start in range(0, len(rows), _MOST_ROWS):
-            arrays = zip(blobs, zip(*rows[start : start + _MOST_ROWS], strict=True), strict=True)
-            yield (
-                _unnest_clause(columns),
-                [list(a) if blob else json.dumps(a) for blob, a in arrays],
-            )
+    def _batches(self, columns: str, values: Columns) -> Iterator[tuple[str, list[Any]]]:
+        packers = [list if name.endswith(":blob") else json.dumps for name in columns.split()]
+        for start in range(0, len(values[0]), _MOST_ROWS):
+            parts = [column[start : start + _MOST_ROWS] for column in values]
+            yield _unnest_clause(columns), [pack(p) for pack, p in zip(packers, parts, strict=True)]
 
     def _explain(self, error: BaseException) -> DatabaseError:
         # No code means no answer; 08 is a lost connection, 57P a shutdown, 25P03 the timeout above.

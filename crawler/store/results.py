@@ -1,8 +1,7 @@
 """Stores a batch of outcomes: pages, their edges and the URLs that they lead to."""
 
-from collections.abc import Callable
-from itertools import chain
-from operator import itemgetter
+from itertools import chain, compress
+from typing import Any
 
 from crawler.model import Outcome, Role
 from crawler.policy.admission import Reach
@@ -33,11 +32,14 @@ class Results:
         pages.insert(db, kept, now)
         pages.touch(db, [outcome for outcome in kept if outcome.verdict == "unchanged"], now)
         self._pages = {outcome.task.id: outcome.page for outcome in kept if outcome.page}
-        links = chain(*(page.parsed.links for page in self._pages.values()))
-        graph.trim()
-        self._unknown = graph.look_up(set(map(itemgetter(0), links)))
+        urls = chain.from_iterable(page.links.urls for page in self._pages.values())
+        # The target of each link, page after page.
+        self._targets = graph.nodes_for(urls)
+        graph.look_up()
+        self._edges_left: list[bool] | None = None
         if db.locks_late:
-            self._insert_edges(lambda url: url not in self._unknown)
+            self._edges_left = [not node.id for node in self._targets]
+            self._insert_edges([not left for left in self._edges_left])
 
     def _claims(self, outcomes: list[Outcome]) -> dict[int, Reach]:
         rows = self._db.packed_batch(
@@ -52,15 +54,14 @@ class Results:
     def save(self, serial: int, now: float) -> None:
         """The caller has checked, under the lock, that the owner has not been retired."""
         db, graph = self._db, self._graph
-        unknown = self._unknown
         if db.locks_late:
             # Others may have added those URLs, or found a shorter way to these pages.
-            self._reaches, unknown = self._claims(self.kept), graph.look_up(unknown)
-        graph.add(unknown)
+            self._reaches = self._claims(self.kept)
+            graph.look_up()
         _end_claims(db, self.kept, serial, now)
         found_twin = self._note_twins()
         self._offer_links()
-        self._insert_edges(self._unknown.__contains__ if db.locks_late else None)
+        self._insert_edges(self._edges_left)
         graph.settle()
         if found_twin:
             graph.rejudge()
@@ -68,42 +69,37 @@ class Results:
     def _note_twins(self) -> bool:
         scope = self._graph.admission.scope
         starts = [page for id, page in self._pages.items() if self._reaches[id].roles & Role.START]
-        targets = [
-            link.url for page in starts for link in page.parsed.links if link.kind == "redirect"
-        ]
+        targets = [link.url for page in starts for link in page.links if link.kind == "redirect"]
         if found := [target for target in targets if scope.add_twin(host_of(target))]:
             record.update(self._db, twins=scope.twins)
         return bool(found)
 
     def _offer_links(self) -> None:
-        graph = self._graph
-        nodes, follow = graph.nodes, graph.admission.follow
+        graph, end = self._graph, 0
         budgets = TrapBudgets(self._db, graph, self._pages.values())
         for id, page in self._pages.items():
-            vouched = budgets.allows(page)
-            last_kind, last_nofollow = "", 0
-            for url, kind, _, _, nofollow in page.parsed.links:
-                if kind != last_kind or nofollow != last_nofollow:
-                    last_kind, last_nofollow = kind, nofollow
-                    depth, roles, _ = reach = follow(self._reaches[id], kind, nofollow, vouched)
-                node = nodes[url]
-                if depth < node.depth or roles & ~node.roles or node.redirects:
-                    graph.offer(url, node, reach)
+            vouched = budgets.allows(page, self._targets[end : end + len(page.links)])
+            for kind, nofollow, count in page.links.runs():
+                reach = graph.admission.follow(self._reaches[id], kind, nofollow, vouched)
+                graph.offer(self._targets[end : (end := end + count)], reach)
         budgets.save()
 
-    def _insert_edges(self, only: Callable[[str], bool] | None) -> None:
-        nodes = self._graph.nodes
-        self._db.run_batch(
+    def _insert_edges(self, chosen: list[bool] | None) -> None:
+        columns: list[list[Any]] = [[], [], [node.id for node in self._targets], [], [], [], []]
+        sources, positions, _, kinds, texts, fragments, nofollows = columns
+        for id, page in self._pages.items():
+            links = page.links
+            sources += [id] * len(links.urls)
+            positions += range(len(links.urls))
+            kinds += links.kinds
+            texts += links.texts
+            fragments += links.fragments
+            nofollows += links.nofollows
+        self._db.run_columns(
             """INSERT INTO edges SELECT source, position, target, kind, nullif(text, ''),
                 nullif(fragment, ''), nofollow FROM batch""",
             "source:int position:int target:int kind:text text:text fragment:text nofollow:int",
-            [
-                # Python's sqlite3 takes three times as long to bind None as a string.
-                (id, position, nodes[url].id, kind, text or "", fragment or "", nofollow)
-                for id, page in self._pages.items()
-                for position, (url, kind, text, fragment, nofollow) in enumerate(page.parsed.links)
-                if not only or only(url)
-            ],
+            columns if chosen is None else [list(compress(column, chosen)) for column in columns],
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from crawler.model import Page, Role
 from crawler.store.database import Database, singles
-from crawler.store.graph import Graph
+from crawler.store.graph import Graph, Node
 
 
 class TrapBudgets:
@@ -21,9 +21,8 @@ class TrapBudgets:
         self._stored = {digest: count for digest, count in rows}
         self._changed: dict[str, int] = {}
 
-    def allows(self, page: Page) -> bool:
-        nodes = self._graph.nodes
-        if not page.signature or all(nodes[k.url].roles & Role.VOUCHED for k in page.parsed.links):
+    def allows(self, page: Page, targets: list[Node]) -> bool:
+        if not page.signature or all(node.roles & Role.VOUCHED for node in targets):
             return True
         digest, limit = page.signature
         count = self._changed.get(digest) or self._stored.get(digest, 0)

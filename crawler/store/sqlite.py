@@ -4,10 +4,9 @@ import fcntl
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from crawler.errors import Busy, DatabaseError
-from crawler.store.database import Database, Row
+from crawler.store.database import Columns, Database
 from crawler.store.locks import open_lock, side_file, try_lock
 
 _MOST_ROWS = 512
@@ -130,13 +129,16 @@ class Sqlite(Database):
             self.value("PRAGMA busy_timeout = 2000")
             self.value("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def _batches(self, columns: str, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
-        for start in range(0, len(rows), _MOST_ROWS):
-            part = rows[start : start + _MOST_ROWS]
+    def _batches(self, columns: str, values: Columns) -> Iterator[tuple[str, list[Any]]]:
+        width, rows = len(values), len(values[0])
+        for start in range(0, rows, _MOST_ROWS):
+            count = min(_MOST_ROWS, rows - start)
             # Padding to a power of two keeps the statements few, so that they stay compiled.
-            size = 1 << (len(part) - 1).bit_length()
-            padding = [0] * (len(part[0]) * (size - len(part)))
-            yield _values_clause(columns, size), [*chain.from_iterable(part), *padding]
+            size = 1 << (count - 1).bit_length()
+            cells = [0] * (width * size)
+            for place, column in enumerate(values):
+                cells[place : width * count : width] = column[start : start + count]
+            yield _values_clause(columns, size), cells
 
     def _explain(self, error: BaseException) -> DatabaseError:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])

@@ -1,0 +1,68 @@
+"""A link, and a page's links as columns."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
+
+
+class Link(NamedTuple):
+    url: str
+    kind: str = "link"
+    text: str | None = None
+    fragment: str | None = None
+    nofollow: int = 0
+
+
+class Links:
+    """A crawl meets links by the million, and columns pass from parser to database with no
+    Python code run for each. In a column, empty text stands for None.
+    """
+
+    __slots__ = ("fragments", "kinds", "nofollows", "texts", "urls")
+
+    def __init__(self, links: Iterable[Link] = ()) -> None:
+        self.urls: list[str] = []
+        self.kinds: list[str] = []
+        self.texts: list[str] = []
+        self.fragments: list[str] = []
+        self.nofollows: list[int] = []
+        for link in links:
+            self.add(*link)
+
+    def add(
+        self, url: str, kind: str, text: str | None, fragment: str | None, nofollow: int
+    ) -> None:
+        self.urls.append(url)
+        self.kinds.append(kind)
+        self.texts.append(text or "")
+        self.fragments.append(fragment or "")
+        self.nofollows.append(nofollow)
+
+    @property
+    def columns(self) -> tuple[list[Any], ...]:
+        return self.urls, self.kinds, self.texts, self.fragments, self.nofollows
+
+    def drop_repeats(self) -> None:
+        """Keep the first of the links that differ only in their text."""
+        keys = list(zip(self.urls, self.kinds, self.fragments, self.nofollows, strict=True))
+        if len(set(keys)) < len(keys):
+            places = range(len(keys) - 1, -1, -1)
+            firsts = sorted(dict(zip(reversed(keys), places, strict=True)).values())
+            for column in self.columns:
+                column[:] = [column[place] for place in firsts]
+
+    def runs(self) -> Iterator[tuple[str, int, int]]:
+        """The kind, nofollow and length of each stretch of links that agree in the first two."""
+        start = 0
+        for kind, run in groupby(self.kinds):
+            end = start + len(list(run))
+            for nofollow, part in groupby(self.nofollows[start:end]):
+                yield kind, nofollow, len(list(part))
+            start = end
+
+    def __len__(self) -> int:
+        return len(self.urls)
+
+    def __iter__(self) -> Iterator[Link]:
+        for url, kind, text, fragment, nofollow in zip(*self.columns, strict=True):
+            yield Link(url, kind, text or None, fragment or None, nofollow)

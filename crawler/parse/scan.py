@@ -1,0 +1,51 @@
+"""The parts of an HTML page that matter to a crawler, as a tree or a stream gives them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from crawler.parse.attributes import URL_TAGS, is_nofollow
+from crawler.parse.robots import PRODUCT_TOKEN
+
+LONGEST_TEXT = 1000
+MOST_VISIBLE_TEXT = 200_000
+# The tags besides <a> that a scan must see.
+OTHER_TAGS = URL_TAGS - {"a"} | {"base", "meta", "style", "title"}
+# Stands before the href of a nofollow link. No text from lxml holds a NUL.
+NOFOLLOW_MARK = "\0"
+# A tag, and then each attribute as (name, value).
+Element = tuple[Any, ...]
+
+
+@dataclass(slots=True)
+class Scan:
+    encoding: str
+    # The href of each <a>, with the text of the first such link that has any.
+    links: dict[str, str] = field(default_factory=dict)
+    has_nofollow: bool = False
+    others: list[Element] = field(default_factory=list)
+    anchors: list[str] = field(default_factory=list)
+    styles: list[str] = field(default_factory=list)
+    title: str | None = None
+    text: str = ""
+
+    def marked(self, href: str, rel: str) -> str:
+        """The key in `links` for a link with a rel attribute."""
+        if not is_nofollow(rel):
+            return href
+        self.has_nofollow = True
+        return NOFOLLOW_MARK + href
+
+    def add_text(self, tag: str, text: str, inside: str) -> None:
+        """For <style> and <title>. `inside` is the nearest <svg> or <noscript>, if any."""
+        if tag == "style":
+            self.styles.append(text)
+        elif self.title is None and inside != "svg":
+            self.title = text
+
+    def add_other(self, tag: str, attributes: Any, inside: str) -> None:
+        if tag == "meta":
+            name = attributes.get("name", "").lower()
+            if name not in ("robots", PRODUCT_TOKEN) and attributes.get("http-equiv") is None:
+                return
+            tag = "noscript meta" if inside == "noscript" else tag
+        self.others.append((tag, *attributes.items()))
