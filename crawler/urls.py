@@ -13,6 +13,7 @@ PADDING = "".join(map(chr, range(33)))
 _LONGEST_CACHED, _MOST_CACHED = 600, 40_000
 _PROBE = "crawler-probe-5f0c1d"
 _NON_ASCII = re.compile("[^\x00-\x7f]+")
+_CLIMB = re.compile(r"(?:\.\./)+")
 _TAB_OR_NEWLINE = re.compile("[\t\n\r]")
 _PATH_PARAMETER = re.compile(r";([^;/=]+)=[^;/]*")
 
@@ -103,8 +104,10 @@ class Resolver:
         if "#" in joined:
             addresses, _, written = zip(*[href.partition("#") for href in addresses], strict=True)
             fragments = list(written)
-            if "%" in joined or ":~:" in joined or not is_tidy:
-                fragments = [fragment and fragment_name(fragment) for fragment in written]
+            if ":~:" in joined or not is_tidy:
+                fragments = list(map(fragment_name, written))
+            elif "%" in joined:
+                fragments = [fragment_name(name) if "%" in name else name for name in written]
         here, root, page, base = self._from_here.get, self._from_root.get, self.page, self._base
         return [(here(a) or root(a) or page(a)) if a else base for a in addresses], fragments
 
@@ -118,13 +121,20 @@ class Resolver:
         cache = self._from_root if is_rooted else self._from_here
         if address in cache:
             return cache[address]
-        url = resolve(self._directory + _PROBE, address + "#")
-        # The probe shows through when the result depends on the document's own name.
-        if url and _PROBE in url:
-            return resolve(self._base, address + "#")
+        # What climbs out of the directory is the same for all directories below where it gets to.
+        climb = _CLIMB.match(address)
+        steps, shared, rest = climb.end() // 3 if climb else 0, cache, address
+        if 0 < steps <= self._directory.count("/") - 3:
+            shared = _resolved.of(self._directory.rsplit("/", steps + 1)[0] + "/*")
+            rest = address[3 * steps :]
+        if not (url := shared.get(rest)):
+            url = resolve(self._directory + _PROBE, address + "#")
+            # The probe shows through when the result depends on the document's own name.
+            if url and _PROBE in url:
+                return resolve(self._base, address + "#")
         # What is not ASCII depends on the page's encoding too.
         if address.isascii() and len(url or "") + len(address) < _LONGEST_CACHED:
-            cache[address] = url
+            cache[address] = shared[rest] = url
             _resolved.size += 1
         return url
 

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.harness import ROOT
 
-BASICS = {"errors", "files", "model", "patterns", "text", "urls", "config"}
+BASICS = {"errors", "files", "links", "model", "patterns", "text", "urls", "config"}
 MAY_IMPORT = {
     **dict.fromkeys([*BASICS, "logs", "plugins", "parse", "policy", "fetch"], ()),
     "store": {"parse", "policy"},

@@ -27,7 +27,7 @@ def web():
 def visit(attempts=0, id=1, url=URL, **values):
     toolkit = Toolkit(Settings(start_urls=[URL], allow_private=False, **values))
     visitor = Visitor(toolkit, Scope("host", [URL]), lambda url: None, toolkit.log)
-    slot = Slot(Lane(HOST, toolkit.settings, deque()), lambda *_: None)
+    slot = Slot(Lane(HOST, toolkit.settings, deque()))
     return visitor.visit(Task(id, url, 1, 0, Role.PAGE, attempts, 0), slot)
 
 

@@ -32,9 +32,12 @@ def texts(*pieces):
 HREFS = texts(*"/\\?#.:@ \t\né%aA;[", "..", "//", "http:", "https:", "%2e", "b.test")
 
 
-@given(HREFS, st.sampled_from([BASE, "http://a.test/dir/", "https://a.test/dir/other?x/y"]))
-def test_shared_resolution_is_plain_resolution(href, base):
-    assert Resolver(base)(href)[0] == resolve(base, href)
+@given(HREFS)
+def test_shared_resolution_is_plain_resolution(rest):
+    for origin in ("http://a.test", "https://a.test", "http://c.test"):
+        for path in ("/", "/dir/", "/dir/page?x/y", "/other/", "/dir/sub/", "/dir//", "/*/"):
+            for href in ("../" * steps + rest for steps in range(4)):
+                assert Resolver(origin + path)(href)[0] == resolve(origin + path, href)
 
 
 @given(st.lists(HREFS | texts("a", "#", "%41", ":~:", "/"), max_size=4))
@@ -99,7 +102,7 @@ def test_rewriting_sees_the_links_that_parsing_does(markup):
 
 @pytest.mark.parametrize(
     "before",
-    ["<div>" * 5000, "<template><td><div></TEMPLATE>", "é" * 700_000, "</html><!-- -->"],
+    ["<div>" * 5000, "<template><td><div></TEMPLATE>", "é" * 1_100_000, "</html><!-- -->"],
     ids=["deep", "template", "large", "ended"],
 )
 def test_a_link_is_found_after(before):

@@ -1,4 +1,4 @@
-"""Hands claimed URLs to fetch threads as their hosts allow, and collects the outcomes."""
+"""Moves claimed URLs through the fetch threads and the parse thread, and collects the outcomes."""
 
 import threading
 import time
@@ -8,19 +8,23 @@ from queue import SimpleQueue
 
 from crawler.config.model import Settings
 from crawler.engine.lane import Lane, Slot
+from crawler.engine.visit import Unparsed
 from crawler.model import Cookie, Outcome, Task
 
 # Requests sent but not committed, over all workers: what a kill can make the crawl repeat.
 _MOST_UNSAVED = 144
 _MOST_UNSAVED_BYTES = 10 << 20
-_BYTES_A_LINK = 300
+_BYTES_A_LINK = 200
 
 
 class Dispatcher:
     """Its lock guards the lanes too. `wake` is called when the database is needed."""
 
     def __init__(
-        self, settings: Settings, visit: Callable[[Task, Slot], Outcome], wake: Callable[[], None]
+        self,
+        settings: Settings,
+        visit: Callable[[Task, Slot], Outcome | Unparsed],
+        wake: Callable[[], None],
     ) -> None:
         self._visit, self._wake = visit, wake
         self.capacity = settings.max_connections // settings.worker_count
@@ -29,17 +33,33 @@ class Dispatcher:
         self.lanes: dict[int, Lane] = {}
         self.cookie_changes: deque[Cookie] = deque()
         self.paused = False
+        # Nothing new is started while this is set, until `saved` is called.
+        self.held_back = False
         self.failure: BaseException | None = None
-        self._running: dict[Slot, Task] = {}
+        # What is being fetched, or waits to be parsed.
+        self.running: dict[Slot, Task] = {}
         self._ready: dict[Lane, None] = {}
         self._jobs: SimpleQueue[tuple[Task, Slot]] = SimpleQueue()
         self._threads = 0
         self._slots = self._in_flight = 0
+        self._unparsed: deque[tuple[Slot, Unparsed]] = deque()
+        self._parse_due = threading.Condition(self.lock)
         self._finished: list[Outcome] = []
-        self._finished_bytes = 0
+        self._unparsed_bytes = self._finished_bytes = 0
         self._saving = 0
         self._urgent = False
         self._most_unsaved = self._base_unsaved
+        self._start_thread(self._parse)
+
+    def _start_thread(self, loop: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                loop()
+            except BaseException as error:
+                self.failure = error
+                self._wake()
+
+        threading.Thread(target=run, daemon=True).start()
 
     def pump_all(self) -> float:
         """Start what can be started. Returns when a waiting lane is next due."""
@@ -50,17 +70,17 @@ class Dispatcher:
             self._most_unsaved = max(self._base_unsaved, 3 * self._slots)
             self._ready |= dict.fromkeys(lane for lane in lanes if lane.can_start(now))
             self._pump(now)
+            if self._unparsed:
+                self._parse_due.notify()
             later = (lane.next_at for lane in lanes if lane.queue and lane.next_at > now)
             return min(later, default=float("inf"))
 
     def _has_room(self) -> bool:
-        # Threads beyond the slots parse, so that a connection need not wait for that.
         return (
             self._in_flight < self.capacity
-            and self.busy_threads < self._slots + max(1, self._slots // 4)
-            and self.busy_threads + len(self._finished) + self._saving < self._most_unsaved
-            and self._finished_bytes < _MOST_UNSAVED_BYTES
-            and not self.paused
+            and len(self.running) + len(self._finished) + self._saving < self._most_unsaved
+            and self._unparsed_bytes + self._finished_bytes < _MOST_UNSAVED_BYTES
+            and not (self.paused or self.held_back)
         )
 
     def _pump(self, now: float) -> None:
@@ -71,58 +91,78 @@ class Dispatcher:
                 continue
             lane.in_flight += 1
             self._in_flight += 1
-            task, slot = lane.queue.popleft(), Slot(lane, self._free)
-            self._running[slot] = task
+            task, slot = lane.queue.popleft(), Slot(lane)
+            self.running[slot] = task
             self._jobs.put((task, slot))
-            if self._threads < self.busy_threads:
+            if self._threads < self._in_flight:
                 self._threads += 1
-                threading.Thread(target=self._work, daemon=True).start()
+                self._start_thread(self._fetch)
             if lane.can_start(now):
                 self._ready[lane] = None
 
-    def _free(self, slot: Slot, pause: float) -> None:
-        lane = slot.lane
-        with self.lock:
-            lane.in_flight -= 1
-            self._in_flight -= 1
-            now = lane.active_at = time.monotonic()
-            if pause:
-                lane.next_at = max(lane.next_at, now + pause)
-                self._wake()
-            elif lane.queue:
-                self._ready[lane] = None
-            self._pump(now)
+    def _fetch(self) -> None:
+        while True:
+            task, slot = self._jobs.get()
+            result = self._visit(task, slot)
+            with self.lock:
+                now = time.monotonic()
+                self._in_flight -= 1
+                if isinstance(result, Unparsed):
+                    slot.release(now)
+                    self._unparsed.append((slot, result))
+                    self._unparsed_bytes += result.size
+                else:
+                    slot.release(now, result.pause)
+                    self._finish(slot, result)
+                if slot.lane.next_at > now:
+                    self._wake()
+                elif slot.lane.queue:
+                    self._ready[slot.lane] = None
+                self._pump(now)
+                if self._unparsed and self._is_time_to_parse():
+                    self._parse_due.notify()
+                self._wake_if_needed()
 
-    def _work(self) -> None:
-        try:
-            while True:
-                task, slot = self._jobs.get()
-                outcome = self._visit(task, slot)
-                slot.release(outcome.pause)
-                outcome.elapsed = slot.elapsed
-                with self.lock:
-                    slot.lane.observe(slot, outcome)
-                    del self._running[slot]
-                    self.add_outcome(outcome)
-                    self._pump(time.monotonic())
-                    if self.needs_exchange() or self.paused:
-                        self._wake()
-        except BaseException as error:
-            self.failure = error
-            self._wake()
+    def _is_time_to_parse(self) -> bool:
+        """Pages parsed in a row take a fifth less time, as the parser stays in the CPU's cache."""
+        return self._in_flight < self._slots or 4 * len(self._unparsed) >= self._most_unsaved
+
+    def _parse(self) -> None:
+        while True:
+            with self.lock:
+                while not self._unparsed or self.held_back:
+                    self._parse_due.wait()
+                slot, unparsed = self._unparsed.popleft()
+            outcome = unparsed.parse()
+            with self.lock:
+                self._unparsed_bytes -= unparsed.size
+                self._finish(slot, outcome)
+                self._pump(time.monotonic())
+                self._wake_if_needed()
+
+    def _finish(self, slot: Slot, outcome: Outcome) -> None:
+        outcome.elapsed = slot.elapsed
+        slot.lane.observe(slot, outcome)
+        del self.running[slot]
+        self.add_outcome(outcome)
 
     def add_outcome(self, outcome: Outcome) -> None:
         self._finished.append(outcome)
         if page := outcome.page:
-            links = len(page.links) + len(page.parsed.anchors or ()) // 4
+            links = len(page.links.urls) + len(page.parsed.anchors or ()) // 3
             self._finished_bytes += len(page.compressed or b"") + _BYTES_A_LINK * links
         # Other workers must hear of a pause or of new rules at once.
         self._urgent = self._urgent or bool(outcome.pause) or not outcome.task.id
 
+    def _wake_if_needed(self) -> None:
+        if self.needs_exchange() or self.paused:
+            self._wake()
+
     def needs_exchange(self) -> bool:
         if not self._finished:
             return False
-        starved = not self._ready and 8 * (self._slots - self._in_flight) >= self._slots
+        idle = 8 * (self._slots - self._in_flight) >= self._slots
+        starved = idle and not self._ready and not self._unparsed
         full = 3 * len(self._finished) >= 2 * (self._most_unsaved - self._slots)
         return starved or full or self._urgent or 2 * self._finished_bytes >= _MOST_UNSAVED_BYTES
 
@@ -134,11 +174,7 @@ class Dispatcher:
         return finished
 
     def saved(self) -> None:
-        self._saving = 0
-
-    @property
-    def busy_threads(self) -> int:
-        return len(self._running)
+        self._saving, self.held_back = 0, False
 
     @property
     def is_hungry(self) -> bool:
@@ -146,7 +182,7 @@ class Dispatcher:
 
     def held_ids(self) -> set[int]:
         with self.lock:
-            tasks = [*self._running.values(), *(outcome.task for outcome in self._finished)]
+            tasks = [*self.running.values(), *(outcome.task for outcome in self._finished)]
             tasks += [task for lane in self.lanes.values() for task in (*lane.queue, *lane.waiting)]
         return {task.id for task in tasks}
 
@@ -155,4 +191,4 @@ class Dispatcher:
         """Whether the worker holds no URL, apart from those being saved."""
         with self.lock:
             queued = any(lane.queue or lane.waiting for lane in self.lanes.values())
-            return not (queued or self.busy_threads or self._finished)
+            return not (queued or self.running or self._finished)

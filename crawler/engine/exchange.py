@@ -72,6 +72,8 @@ class Exchange:
     def run(self, report: Report) -> Reply:
         db = self.db
         with db.write_locking_late():
+            # Our other threads would take the core, while other workers wait for the lock.
+            self._dispatcher.held_back = report.cpu_bound and not db.locks_late
             pages = [outcome for outcome in report.outcomes if outcome.task.id]
             results = Results(db, self._graph, self._owner, pages)
             db.lock()

@@ -11,7 +11,6 @@ from crawler.engine.job import Ending, Job, Observer
 from crawler.engine.prepare import Prepared, prepare_continuation, prepare_run, toolkit_for
 from crawler.engine.supervisor import Stop, Supervisor
 from crawler.errors import CrawlerError
-from crawler.mirror.sync import Mirror
 from crawler.policy.admission import Admission
 from crawler.report.failure import explain_failure
 from crawler.store import claims, lifecycle, record
@@ -55,7 +54,11 @@ def _make_folder(folder: Path) -> None:
 
 def _crawl(prepared: Prepared, observer: Observer, stop: Stop) -> Ending:
     toolkit, settings = prepared.toolkit, prepared.toolkit.settings
-    mirror = Mirror(settings, prepared.mirror == "converted") if prepared.mirror else None
+    mirror = None
+    if prepared.mirror:
+        from crawler.mirror.sync import Mirror
+
+        mirror = Mirror(settings, prepared.mirror == "converted")
 
     def tick(db: Database) -> None:
         observer.tick(db)

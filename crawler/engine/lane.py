@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
 
 from crawler.config.model import Settings
 from crawler.engine.throttle import Throttle
@@ -67,11 +66,10 @@ class Lane:
 class Slot:
     """The right to have one request in flight to a host."""
 
-    __slots__ = ("_on_release", "elapsed", "held", "lane", "latency", "started_at")
+    __slots__ = ("elapsed", "held", "lane", "latency", "started_at")
 
-    def __init__(self, lane: Lane, on_release: Callable[["Slot", float], None]) -> None:
+    def __init__(self, lane: Lane) -> None:
         self.lane = lane
-        self._on_release = on_release
         self.held = True
         self.started_at = self.latency = self.elapsed = 0.0
 
@@ -85,11 +83,14 @@ class Slot:
     def after_headers(self) -> None:
         self.latency = self.latency or time.monotonic() - self.started_at
 
-    def release(self, pause: float = 0) -> None:
-        if self.held:
-            self.held = False
-            if self.started_at:
-                self.elapsed = time.monotonic() - self.started_at
-                # Counted from the answer: only then is it sure that the server has the request.
-                pause = max(pause, self.lane.delay)
-            self._on_release(self, pause)
+    def release(self, now: float, pause: float = 0) -> None:
+        """The dispatcher's lock must be held."""
+        lane, self.held = self.lane, False
+        if self.started_at:
+            self.elapsed = now - self.started_at
+            # Counted from the answer: only then is it sure that the server has the request.
+            pause = max(pause, lane.delay)
+        lane.in_flight -= 1
+        lane.active_at = now
+        if pause:
+            lane.next_at = max(lane.next_at, now + pause)

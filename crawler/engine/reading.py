@@ -1,7 +1,7 @@
 """Turns a final answer into a page: picks a parser, and reads no more than is needed."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from urllib.parse import quote
 
@@ -48,9 +48,12 @@ class Reader:
     def __init__(self, toolkit: Toolkit, scope: Scope) -> None:
         self._toolkit, self._settings, self._scope = toolkit, toolkit.settings, scope
 
-    def read(
-        self, task: Task, response: Response, download: Download | None, on_end: Callable[[], None]
-    ) -> Page | None:
+    def has_own_parser(self, response: Response) -> bool:
+        """A plugin's parser may wait for something, so it does not share a thread."""
+        media_type = response.media_type
+        return media_type in HTML_TYPES and media_type not in self._toolkit.plugin_parsers
+
+    def read(self, task: Task, response: Response, download: Download | None) -> Page | None:
         """None if the page is the same as it was last time."""
         headers = response.headers
         page = Page(
@@ -64,7 +67,7 @@ class Reader:
             self._add_redirect(task, page, header_url(headers["location"]))
         elif response.status < 300:
             page.etag, page.last_modified = headers.get("etag"), headers.get("last-modified")
-            if not self._read_body(task, response, page, download, on_end):
+            if not self._read_body(task, response, page, download):
                 return None
             self._apply_headers(task, response, page)
         self._finish(task, page)
@@ -76,7 +79,6 @@ class Reader:
         response: Response,
         page: Page,
         download: Download | None,
-        on_end: Callable[[], None],
     ) -> bool:
         settings = self._settings
         chunks, head = iter(response.chunks), b""
@@ -96,7 +98,7 @@ class Reader:
             return True
 
         keep = bool(download) or (settings.store_bodies and parser is not parse_sitemap)
-        body = Body(limited(chunks, settings.max_size, "max_size"), keep, on_end)
+        body = Body(limited(chunks, settings.max_size, "max_size"), keep)
         unparsed: Iterator[bytes] = body.chunks
         if task.old_hash and (task.old_status, task.old_headers) == (response.status, page.headers):
             unparsed = iter(list(body.chunks))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from typing import NamedTuple
 
 from crawler.engine.lane import Slot
 from crawler.engine.reading import REDIRECTS, Reader, header_url
@@ -22,7 +23,8 @@ from crawler.fetch.retry import (
     may_be_outage,
 )
 from crawler.logs import Log
-from crawler.model import Outcome, Task
+from crawler.model import Outcome, Page, Task
+from crawler.parse.html import TREE_LIMIT
 from crawler.parse.robots import LARGEST_FILE
 from crawler.policy.scope import Scope
 from crawler.store.hosts import scheme_bit
@@ -33,6 +35,13 @@ _ROBOTS_REDIRECTS = 5
 # After so many failures in a row, find out whether the whole host is down.
 _FAILURES_BEFORE_PROBE = 8
 _LEAST_OUTAGE_PAUSE = 0.1
+
+
+class Unparsed(NamedTuple):
+    """A page that has arrived whole, and needs its connection no more."""
+
+    size: int
+    parse: Callable[[], Outcome]
 
 
 class Visitor:
@@ -46,18 +55,21 @@ class Visitor:
         # Set while the latest news is that a host which used to answer does not.
         self._offline = False
 
-    def visit(self, task: Task, slot: Slot) -> Outcome:
+    def visit(self, task: Task, slot: Slot) -> Outcome | Unparsed:
         try:
             return self._page(task, slot) if task.id else self._robots_txt(task, slot)
-        except Refused as refusal:
-            return Outcome(task, "skipped", reason=refusal.reason, detail=printable(str(refusal)))
-        except PageError as error:
-            return self._failure(task, slot, error)
-        except CrawlerError:
-            raise
         except BaseException as error:
+            return self._judge(task, slot, error)
+
+    def _judge(self, task: Task, slot: Slot, error: BaseException) -> Outcome:
+        if isinstance(error, CrawlerError):
+            raise error
+        if isinstance(error, Refused):
+            return Outcome(task, "skipped", reason=error.reason, detail=printable(str(error)))
+        if not isinstance(error, PageError):
             kind = "plugin" if self._settings.plugins else "internal"
-            return self._failure(task, slot, PageError(kind, f"{type(error).__name__}: {error}"))
+            error = PageError(kind, f"{type(error).__name__}: {error}")
+        return self._failure(task, slot, error)
 
     def _send(
         self,
@@ -90,14 +102,15 @@ class Visitor:
             response.body = b"".join(limited(response.chunks, self._settings.max_size, "max_size"))
         return response
 
-    def _page(self, task: Task, slot: Slot) -> Outcome:
+    def _page(self, task: Task, slot: Slot) -> Outcome | Unparsed:
         toolkit = self._toolkit
         if toolkit.url_filter and (why := toolkit.url_filter(task.url)):
             raise Refused("filter", str(why))
         download = Download(toolkit.staging, task.id, task.url) if toolkit.staging else None
         ranged = download.range_headers() if download else {}
         extra = ranged or _conditions(task)
-        response = self._send(slot, task.url, extra, as_page=task.url in self._scope)
+        in_scope = task.url in self._scope
+        response = self._send(slot, task.url, extra, as_page=in_scope)
         with closing(response):
             status = response.status
             if download and ranged and status in (200, 416):
@@ -106,8 +119,26 @@ class Visitor:
                 raise StatusError(status, response.headers)
             if status == 206 and not ranged:
                 raise PageError("connection", "the server sent only a part of the page")
-            unchanged = status == 304 and extra
-            page = None if unchanged else self._reader.read(task, response, download, slot.release)
+            if status == 304 and extra:
+                return self._outcome(task, response, None)
+            is_usual = in_scope and status == 200 and self._reader.has_own_parser(response)
+            if is_usual and (size := response.buffer(TREE_LIMIT)) is not None:
+                return Unparsed(size, partial(self._parse, task, slot, response, download))
+            return self._outcome(task, response, self._reader.read(task, response, download))
+
+    def _parse(
+        self, task: Task, slot: Slot, response: Response, download: Download | None
+    ) -> Outcome:
+        try:
+            page = self._reader.read(task, response, download)
+        except BaseException as error:
+            return self._judge(task, slot, error)
+        if page:
+            page.held_up = 0
+        return self._outcome(task, response, page)
+
+    def _outcome(self, task: Task, response: Response, page: Page | None) -> Outcome:
+        status = response.status
         self._log.debug("fetched", url=task.url, status=status)
         if page:
             return Outcome(task, "done", 200 if status == 206 else status, page)

@@ -105,7 +105,7 @@ class Worker:
             least, most = _IDLE_INTERVALS
             hungry = min(max(least, (now - active_at) / 4), most)
             self._wait(now + (hungry if dispatcher.is_hungry else _INTERVAL))
-        while dispatcher.busy_threads and time.monotonic() < self._stop_at:
+        while dispatcher.running and time.monotonic() < self._stop_at:
             self._sleep(_INTERVAL)
         self._exchange_now(last=True)
         return Exit.STOPPED

@@ -9,6 +9,8 @@ import re
 from io import BufferedReader
 from typing import Any
 
+from crawler.fetch.base import Fields
+
 _MOST_BYTES = 256 << 10
 _END = re.compile(rb"\n\r?\n")
 _STATUS_LINE = re.compile(r"HTTP/(1\.\d|0\.9) +([1-9]\d\d)(?!\S)")
@@ -30,10 +32,10 @@ def _read_head(stream: BufferedReader) -> str:
     raise http.client.HTTPException("the headers are cut short" if head else "closed, no answer")
 
 
-def _fields(head: str) -> dict[str, str]:
-    """By lower-case name. Repeats are joined by commas, but cookies by line breaks."""
+def _fields(head: str) -> Fields:
+    """Repeats are joined by commas, but cookies by line breaks."""
     head = _FOLD.sub(" ", head.replace("\r\n", "\n").replace("\r", " ").replace("\0", " "))
-    fields: dict[str, str] = {}
+    fields = Fields()
     repeats: dict[str, list[str]] = {}
     for line in head.split("\n")[1:]:
         name, colon, value = line.partition(":")
@@ -77,6 +79,13 @@ class Answer(http.client.HTTPResponse):
         wish = fields.get("connection", "").lower()
         stays_open = "close" not in wish if version == "1.1" else "keep-alive" in wish
         self.will_close = not stays_open or (self.length is None and not self.chunked)
+
+    def _read_next_chunk_size(self) -> int:
+        # http.client would take -1 to mean all that the server cares to send, in one piece.
+        size: int = super()._read_next_chunk_size()  # type: ignore[misc]
+        if size < 0:
+            raise http.client.HTTPException("a chunk has a negative size")
+        return size
 
     @property
     def length_remaining(self) -> int | None:

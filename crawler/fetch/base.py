@@ -2,7 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Protocol
+
+
+class Fields(dict[str, str]):
+    """Headers whose names are in lower case already, and whose values hold no NUL."""
 
 
 def _nothing() -> None:
@@ -31,20 +36,28 @@ class Response:
     # Each Set-Cookie header.
     cookies: list[str] = field(default_factory=list)
     close: Callable[[], None] = _nothing
+    media_type: str | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.headers = {
-            name.lower(): value.replace("\0", " ") for name, value in self.headers.items()
-        }
+        if not isinstance(self.headers, Fields):
+            self.headers = {k.lower(): v.replace("\0", " ") for k, v in self.headers.items()}
+        declared = self.headers.get("content-type", "").partition(";")[0].partition(",")[0]
+        self.media_type = declared.strip().lower()[:100] or None
 
     @property
     def chunks(self) -> Iterable[bytes]:
         return [self.body] if isinstance(self.body, bytes) else self.body
 
-    @property
-    def media_type(self) -> str | None:
-        declared = self.headers.get("content-type", "").partition(";")[0].partition(",")[0]
-        return declared.strip().lower()[:100] or None
+    def buffer(self, most: int) -> int | None:
+        """Read ahead. Returns the size of the body if it has ended within `most` bytes."""
+        rest, read, size = iter(self.chunks), [], 0
+        for chunk in rest:
+            read.append(chunk)
+            if (size := size + len(chunk)) >= most:
+                self.body = chain(read, rest)
+                return None
+        self.body = read
+        return size
 
     @property
     def length(self) -> int | None:

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import zstandard
 
@@ -18,18 +18,16 @@ def limited(chunks: Iterable[bytes], most: int, setting: str, size: int = 0) -> 
 
 
 class Body:
-    """`on_end` is called as soon as the last byte is in, before it is parsed."""
-
-    def __init__(self, chunks: Iterable[bytes], keep: bool, on_end: Callable[[], None]) -> None:
+    def __init__(self, chunks: Iterable[bytes], keep: bool) -> None:
         self.size = 0
         # Seconds for which the parser kept the download waiting.
         self.held_up = 0.0
         self._hash = hashlib.sha256()
         self._kept: list[bytes] | None = [] if keep else None
         self._packer: zstandard.ZstdCompressionObj | None = None
-        self.chunks = self._read(chunks, on_end)
+        self.chunks = self._read(chunks)
 
-    def _read(self, chunks: Iterable[bytes], on_end: Callable[[], None]) -> Iterator[bytes]:
+    def _read(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
             self.size += len(chunk)
             self._hash.update(chunk)
@@ -38,7 +36,6 @@ class Body:
             handed_at = time.monotonic()
             yield chunk
             self.held_up += time.monotonic() - handed_at
-        on_end()
 
     def _keep(self, kept: list[bytes], chunk: bytes) -> None:
         kept.append(self._packer.compress(chunk) if self._packer else chunk)

@@ -20,7 +20,7 @@ from crawler.parse.scan import LONGEST_TEXT, NOFOLLOW_MARK, Scan
 from crawler.urls import Resolver, resolve
 
 # A tree is faster, but needs ten times the page's size.
-_TREE_LIMIT = 1 << 20
+TREE_LIMIT = 2 << 20
 _large_page_lock = threading.Lock()
 _ASCII_SPACE = re.compile("[\t\n\f\r ]+")
 
@@ -37,7 +37,7 @@ def parse_html(document: Document) -> Parsed:
     resolver = Resolver(base_url(document.url, bases), scan.encoding)
     links = _anchor_links(scan, resolver)
     _add_other_links(links, meanings, resolver, document.url)
-    for style in scan.styles:
+    for style in scan.style_attributes + scan.style_sheets:
         for span in css_urls(style):
             if url := resolver(span.href)[0]:
                 links.add(url, "asset", None, None, 0)
@@ -55,9 +55,9 @@ def parse_html(document: Document) -> Parsed:
 
 
 def _scan(document: Document) -> Scan:
-    head = document.read_head(_TREE_LIMIT)
+    head = document.read_head(TREE_LIMIT)
     encoding = html_encoding(document.content_type, head, url=document.url)
-    is_large = len(head) >= _TREE_LIMIT
+    is_large = len(head) >= TREE_LIMIT
     if not is_large and (scan := scan_tree(head, encoding, document.wants_text)):
         return scan
     # Large pages take turns to bound memory, but none waits long for one that arrives slowly.

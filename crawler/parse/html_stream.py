@@ -10,7 +10,7 @@ from lxml import etree
 
 from crawler.errors import Refused
 from crawler.parse.document import Document
-from crawler.parse.scan import LONGEST_TEXT, MOST_VISIBLE_TEXT, OTHER_TAGS, Scan
+from crawler.parse.scan import LONGEST_TEXT, MOST_VISIBLE_TEXT, OTHER_TAGS, Scan, is_for_crawlers
 
 _PIECE = 16 << 10
 # libxml2 ignores </template> while a <div> inside it is open, so the scan renames it.
@@ -50,7 +50,7 @@ class _Target:
         if "id" in attributes:
             self._scan.anchors.append(attributes["id"])
         if "style" in attributes and "(" in attributes["style"]:
-            self._scan.styles.append(attributes["style"])
+            self._scan.style_attributes.append(attributes["style"])
         if tag == "a":
             self._start_link(attributes)
         elif matters:
@@ -67,6 +67,8 @@ class _Target:
                 self._link = self._scan.marked(self._link, attributes["rel"])
 
     def _start_other(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if tag == "meta" and not is_for_crawlers(attributes):
+            return
         if tag in ("svg", "noscript"):
             self._containers.append(tag)
         elif tag in ("script", "style", "title"):

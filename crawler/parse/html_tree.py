@@ -8,7 +8,7 @@ from lxml import etree
 from w3lib.encoding import to_unicode
 
 from crawler.parse.css import CSS_URL_HINT
-from crawler.parse.scan import MOST_VISIBLE_TEXT, OTHER_TAGS, Scan
+from crawler.parse.scan import MOST_VISIBLE_TEXT, OTHER_TAGS, Scan, is_for_crawlers
 
 _TAGS = ("template", *OTHER_TAGS)
 _MAY_HAVE_STYLE_URL = re.compile(CSS_URL_HINT.encode())
@@ -40,11 +40,13 @@ def _scan(markup: bytes, scan: Scan, wants_text: bool) -> Scan | None:
         return None
     scan.anchors = _IDS(root)
     if _MAY_HAVE_STYLE_URL.search(markup):
-        scan.styles = _STYLES(root)
+        scan.style_attributes = _STYLES(root)
     for element in root.iter(_TAGS):
         tag, inside = element.tag, ""
         if tag == "template":
             return None
+        if tag == "meta" and not is_for_crawlers(element):
+            continue
         if tag in ("meta", "title") and (parent := element.getparent()).tag != "head":
             inside = next(element.iterancestors("svg", "noscript"), parent).tag
         if tag in ("style", "title"):

@@ -24,7 +24,8 @@ class Scan:
     has_nofollow: bool = False
     others: list[Element] = field(default_factory=list)
     anchors: list[str] = field(default_factory=list)
-    styles: list[str] = field(default_factory=list)
+    style_sheets: list[str] = field(default_factory=list)
+    style_attributes: list[str] = field(default_factory=list)
     title: str | None = None
     text: str = ""
 
@@ -38,14 +39,16 @@ class Scan:
     def add_text(self, tag: str, text: str, inside: str) -> None:
         """For <style> and <title>. `inside` is the nearest <svg> or <noscript>, if any."""
         if tag == "style":
-            self.styles.append(text)
+            self.style_sheets.append(text)
         elif self.title is None and inside != "svg":
             self.title = text
 
     def add_other(self, tag: str, attributes: Any, inside: str) -> None:
-        if tag == "meta":
-            name = attributes.get("name", "").lower()
-            if name not in ("robots", PRODUCT_TOKEN) and attributes.get("http-equiv") is None:
-                return
-            tag = "noscript meta" if inside == "noscript" else tag
+        tag = "noscript meta" if tag == "meta" and inside == "noscript" else tag
         self.others.append((tag, *attributes.items()))
+
+
+def is_for_crawlers(meta: Any) -> bool:
+    """Most <meta> tags are not, and those differ from page to page, so they are left out early."""
+    name = meta.get("name", "").lower()
+    return name in ("robots", PRODUCT_TOKEN) or meta.get("http-equiv") is not None

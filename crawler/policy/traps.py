@@ -127,15 +127,15 @@ def _own_assets(links: Links) -> set[str]:
 
     They tell the pages of a gallery apart, where nothing else does.
     """
-    tokens: Counter[str] = Counter()
-    in_assets = set()
-    for link in links:
-        found = set(_TOKEN.findall(_SESSION.sub("", link.url)))
-        if link.kind == "asset":
-            in_assets |= found
-        else:
-            tokens.update(found)
-    return {token for token in in_assets if tokens[token] < 2}
+
+    def tokens(url: str) -> set[str]:
+        return set(_TOKEN.findall(_SESSION.sub("", url)))
+
+    pairs = list(zip(links.urls, links.kinds, strict=True))
+    if in_assets := {token for url, kind in pairs if kind == "asset" for token in tokens(url)}:
+        others = Counter(token for url, kind in pairs if kind != "asset" for token in tokens(url))
+        return {token for token in in_assets if others[token] < 2}
+    return in_assets
 
 
 def _without_session(link: str, marks: list[str]) -> str:
