@@ -12,7 +12,7 @@ from crawler.config.model import Settings
 from crawler.links import Link, Links
 from crawler.model import Outcome, Page, Parsed, Role, Task
 from crawler.policy.admission import Admission
-from crawler.store import claims, hosts, record, schema
+from crawler.store import claims, health, record, schema
 from crawler.store.connect import connect
 from crawler.store.graph import Graph
 from crawler.store.results import Results
@@ -48,7 +48,7 @@ def _work(database: str, owner: str, links: int, until: float) -> float:
                 started = time.monotonic() if db.locks_late else started
                 serial = record.advance(db, storing=True)[1]
                 results.save(serial, time.time())
-                hosts.record_health(db, _SETTINGS, results.kept, time.time())
+                health.record(db, _SETTINGS, results.kept, time.time())
                 tasks = claims.next_tasks(db, {1: _BATCH})[1]
                 claims.take(db, owner, tasks)
             held += time.monotonic() - started

@@ -1,6 +1,7 @@
-"""A link, and a page's links as columns."""
+"""Links: one, a page's as columns, and chains of redirects."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -11,6 +12,17 @@ class Link(NamedTuple):
     text: str | None = None
     fragment: str | None = None
     nofollow: int = 0
+
+
+def from_the_end(hops: Mapping[str, str]) -> list[str]:
+    """The sources of redirects, each after the one that it leads to. Loops are left out."""
+    sources = defaultdict(list)
+    for source, target in hops.items():
+        sources[target].append(source)
+    ordered = [source for source, target in hops.items() if target not in hops]
+    for source in ordered:
+        ordered += sources[source]
+    return ordered
 
 
 class Links:

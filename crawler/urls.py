@@ -36,6 +36,11 @@ def target_of(url: str) -> str:
     return url[url.index("/", 8) :]
 
 
+def label(url: str, origin: str) -> str:
+    """The path and the query of a URL on that origin, and any other URL in full."""
+    return url[len(origin) :] if url.startswith(origin + "/") else url
+
+
 def path_of(url: str) -> str:
     return target_of(url).partition("?")[0]
 

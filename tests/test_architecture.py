@@ -2,36 +2,66 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 
 import pytest
 
 from benchmarks.harness import ROOT
 
-BASICS = {"errors", "files", "links", "model", "patterns", "text", "urls", "config"}
+# Any part may import these, and they import only each other.
+BASICS = {
+    *("config", "errors", "files", "heartbeat", "links", "logs", "model", "patterns", "plugins"),
+    *("text", "urls"),
+}
 MAY_IMPORT = {
-    **dict.fromkeys([*BASICS, "logs", "plugins", "parse", "policy", "fetch"], ()),
+    **dict.fromkeys([*BASICS, "parse", "policy", "fetch"], ()),
     "store": {"parse", "policy"},
+    "engine": {"fetch", "parse", "policy", "store"},
     "report": {"parse", "policy", "store"},
     "mirror": {"parse", "store"},
-    "engine": {"parse", "policy", "fetch", "store", "report", "mirror", "logs", "plugins"},
-    "api": {"engine", "report", "store"},
-    "web": {"api", "engine", "fetch", "parse", "report", "store"},
-    "cli": {"engine", "report", "store", "web"},
+    "jobs": {"engine", "mirror", "policy", "report", "store"},
+    "api": {"jobs", "report", "store"},
+    "web": {"api", "fetch", "jobs", "parse", "report", "store"},
+    "cli": {"engine", "jobs", "report", "store", "web"},
 }
-PACKAGE = ROOT / "crawler"
-SOURCES = [path for path in PACKAGE.rglob("*.py") if not path.match("crawler/__*__.py")]
+LIBRARY_HOMES = {
+    "sqlalchemy": "store",
+    "sqlite3": "store",
+    "lxml": "parse",
+    "urllib3": "fetch",
+    "tenacity": "fetch",
+    "structlog": "logs",
+    "click": "cli",
+    "fastapi": "web",
+}
+TEXTS = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text()
+    for path in (ROOT / "crawler").rglob("*.py")
+    if not path.match("crawler/__*__.py")
+}
 
 
-def part_of(path):
-    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+def imports_of(module):
+    for node in ast.walk(ast.parse(TEXTS[module])):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            for alias in node.names:
+                yield name if (name := f"{node.module}.{alias.name}") in TEXTS else node.module
 
 
-@pytest.mark.parametrize("part", sorted(set(map(part_of, SOURCES))))
+@pytest.mark.parametrize("part", sorted({module.split(".")[1] for module in TEXTS}))
 def test_imports_and_sql_stay_in_their_place(part):
-    texts = [path.read_text() for path in SOURCES if part_of(path) == part]
-    nodes = [node for text in texts for node in ast.walk(ast.parse(text))]
-    modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    imported = {module.split(".")[1] for module in modules if module.startswith("crawler.")}
-    assert imported <= {part, *BASICS, *MAY_IMPORT[part]}
-    has_sql = any(re.search(r"\b(SELECT|INSERT|UPDATE) |sqlalchemy", text) for text in texts)
+    modules = [module for module in TEXTS if module.split(".")[1] == part]
+    imported = [name.split(".") for module in modules for name in imports_of(module)]
+    parts = {name[1] for name in imported if name[0] == "crawler"}
+    assert parts <= {part, *BASICS, *MAY_IMPORT[part]}
+    assert {LIBRARY_HOMES.get(name[0], part) for name in imported} <= {part}
+    has_sql = any(re.search(r"\b(SELECT|INSERT|UPDATE) ", TEXTS[module]) for module in modules)
     assert has_sql == (part == "store")
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = {module: set(imports_of(module)) & TEXTS.keys() for module in TEXTS}
+    assert set(TopologicalSorter(graph).static_order()) == set(TEXTS)

@@ -173,8 +173,8 @@ def test_replaying_an_old_crawl_finds_the_forgotten_redirect(cli, serve):
     ],
 )
 def test_lists_as_people_save_them(cli, content):
-    from crawler.engine.job import Job
-    from crawler.engine.replay import add_listed_urls
+    from crawler.jobs.job import Job
+    from crawler.jobs.replay import add_listed_urls
 
     job = Job("run", {})
     add_listed_urls(job, str(cli.write("list", content)), "old.test=http://new.test:81")
@@ -184,3 +184,15 @@ def test_lists_as_people_save_them(cli, content):
 def test_a_line_that_is_no_url(cli):
     cli.write("list.txt", "/a\nsee also\n")
     assert "line 2: 'see also'" in cli("run", ".", "--urls-from", "list.txt", status=2).stderr
+
+
+def test_diff_judges_a_link_as_check_does(cli, serve):
+    site = serve({"/": links("/nowhere", "/loop"), "/nowhere": "", "/loop": redirect("/loop")})
+    cli("run", site.url)
+    site.routes |= {"/nowhere": {"status": 301}, "/loop": ""}
+    cli("refresh")
+    diff = json.loads(cli("diff", "-f", "json").stdout)
+    assert diff["newly_broken"] == [
+        {"path": "/nowhere", "problem": "redirect without a valid Location"}
+    ]
+    assert diff["fixed"] == [{"path": "/loop", "was": "redirect loop", "still_linked": True}]

@@ -5,7 +5,7 @@ from typing import Any
 
 from crawler.api.result import Result
 from crawler.api.running import Crawl
-from crawler.engine.job import Job, mirror_job
+from crawler.jobs.job import Job, mirror_job
 from crawler.store.connect import open_crawl
 
 

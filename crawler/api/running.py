@@ -13,15 +13,15 @@ from typing import Any, Self
 from crawler import errors
 from crawler.api.result import Page, Result, pages_by_id
 from crawler.config.load import build_settings
-from crawler.engine.job import Ending, Job
 from crawler.errors import CrawlerError, DatabaseError
+from crawler.jobs.job import Ending, Job
 from crawler.store import progress
 from crawler.store.connect import open_crawl
 
 # The child finds modules, plugins included, just where its parent does.
 _BOOTSTRAP = (
     "import json, sys; order = json.load(sys.stdin); sys.path[:] = order['path']; "
-    "from crawler.engine.child import main; main(order)"
+    "from crawler.jobs.child import main; main(order)"
 )
 _POLL = 0.05
 

@@ -8,8 +8,8 @@ import click
 from crawler.cli.crawling import Session, crawl_flags
 from crawler.cli.flags import given_values
 from crawler.cli.output import output_option, refuse_to_overwrite, say, write, write_lines
-from crawler.engine.job import Job
 from crawler.errors import CrawlerError
+from crawler.jobs.job import Job
 from crawler.text import counted
 
 

@@ -8,8 +8,8 @@ import click
 
 from crawler.cli.flags import given_values, setting_flags
 from crawler.cli.output import say
-from crawler.engine.job import Ending, Job
 from crawler.errors import CrawlerError
+from crawler.jobs.job import Ending, Job
 
 
 def crawl_flags(command: click.Command) -> click.Command:
@@ -41,8 +41,8 @@ class Session:
         """Run the job and tell how it went. Returns the exit status."""
         from crawler.cli.progress import Progress
         from crawler.config.load import build_settings
-        from crawler.engine.execute import execute
         from crawler.engine.supervisor import Stop
+        from crawler.jobs.execute import execute
 
         stop = Stop()
         stop.on_signals()

@@ -4,7 +4,7 @@ import click
 
 from crawler.cli.crawling import Session, crawl_flags
 from crawler.cli.flags import given_values
-from crawler.engine.job import mirror_job
+from crawler.jobs.job import mirror_job
 
 
 @crawl_flags

@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 
 from crawler.cli.output import say, write
-from crawler.engine.job import Observer
 from crawler.engine.supervisor import Stop
+from crawler.jobs.job import Observer
 from crawler.store import progress, record
 from crawler.store.database import Database
 

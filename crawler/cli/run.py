@@ -5,7 +5,7 @@ import click
 from crawler.cli.crawling import Session, crawl_flags
 from crawler.cli.flags import given_values
 from crawler.cli.output import say
-from crawler.engine.job import Job
+from crawler.jobs.job import Job
 
 
 @crawl_flags
@@ -25,7 +25,7 @@ def command(
     session = Session(flags)
     job = Job("run", given_values(flags, urls), fresh=fresh)
     if urls_from:
-        from crawler.engine.replay import add_listed_urls
+        from crawler.jobs.replay import add_listed_urls
 
         say(add_listed_urls(job, urls_from, replace_origin))
     elif replace_origin:

@@ -12,7 +12,7 @@ from crawler.engine.planner import Planner, Share
 from crawler.engine.robots_gate import RobotsGate, origins_of
 from crawler.model import Cookie, Outcome, Task, cookie_site
 from crawler.policy.admission import Admission
-from crawler.store import claims, cookies, hosts, record, robots, workers
+from crawler.store import claims, cookies, health, hosts, record, robots, workers
 from crawler.store.database import Database
 from crawler.store.graph import Graph
 from crawler.store.requeue import retry_cookie_loops
@@ -123,7 +123,7 @@ class Exchange:
             of_robots = [outcome for outcome in report.outcomes if not outcome.task.id]
             results.save(serial, reply.now)
             robots.save(db, graph, of_robots, reply.now)
-            hosts.record_health(db, self._settings, of_robots + results.kept, reply.now)
+            health.record(db, self._settings, of_robots + results.kept, reply.now)
             if reply.cookie_serial:
                 retry_cookie_loops(db, results.kept, self._settings.max_redirects)
         if report.timing:

@@ -11,8 +11,9 @@ from typing import NoReturn
 
 from crawler.config.model import usable_cores
 from crawler.engine.toolkit import Toolkit
-from crawler.engine.worker import Assignment, Exit, Worker, beat
+from crawler.engine.worker import Assignment, Exit, Worker
 from crawler.errors import CrawlerError
+from crawler.heartbeat import leave_with
 
 _SIGNALS = {signal.SIGINT, signal.SIGTERM}
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
@@ -73,7 +74,7 @@ def _become_worker(toolkit: Toolkit, seat: int, assignment: Assignment, pipe: in
         # Ctrl-C reaches the whole process group, and the supervisor decides what it means.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         _tune(toolkit, seat + assignment.supervisor)
-        beat(pipe, assignment.supervisor)
+        leave_with(assignment.supervisor, pipe)
         status = Worker(toolkit, assignment).run()
     except BaseException as error:
         expected = isinstance(error, CrawlerError)

@@ -3,26 +3,20 @@
 import re
 from collections.abc import Iterator
 from itertools import chain
-from urllib.parse import quote
-
-from requests.utils import parse_header_links
 
 from crawler.engine.toolkit import Toolkit
 from crawler.fetch.base import Response
 from crawler.fetch.body import Body, limited
 from crawler.fetch.downloads import Download
-from crawler.links import Link, Links
+from crawler.links import Links
 from crawler.model import HTML_TYPES, Page, Parsed, Role, Task
-from crawler.parse.attributes import refresh_url
 from crawler.parse.document import Document, Parser
-from crawler.parse.robots import apply_directives
+from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, meaningful
 from crawler.parse.sitemap import parse_sitemap
 from crawler.policy.scope import Scope
 from crawler.policy.traps import is_suspect, nests_itself, sign
-from crawler.text import printable
-from crawler.urls import Resolver, drop_parameters, host_of
+from crawler.urls import drop_parameters, host_of
 
-REDIRECTS = frozenset({300, 301, 302, 303, 307, 308})
 _UNLABELLED = (None, "unknown/unknown", "application/unknown", "*/*")
 _HTML_START = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:<!--|<(?:!doctype html|html|head|script|iframe|h1|div|font|table"
@@ -35,13 +29,6 @@ _SITEMAP_TYPES = (
     *(*_XML_TYPES, None, "text/plain"),
     *("application/gzip", "application/x-gzip", "application/octet-stream"),
 )
-_MEANINGFUL_HEADERS = ("content-type", "x-robots-tag", "refresh", "link")
-_OTHER_SCHEME = re.compile(r"(?!https?:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
-
-
-def header_url(value: str) -> str:
-    """Header bytes outside ASCII are sent on as they came, as browsers do."""
-    return re.sub("[\x80-\xff]+", lambda run: quote(run[0], encoding="latin-1"), value)
 
 
 class Reader:
@@ -51,7 +38,7 @@ class Reader:
     def has_own_parser(self, response: Response) -> bool:
         """A plugin's parser may wait for something, so it does not share a thread."""
         media_type = response.media_type
-        return media_type in HTML_TYPES and media_type not in self._toolkit.plugin_parsers
+        return media_type in HTML_TYPES and media_type not in self._toolkit.plugin_types
 
     def read(self, task: Task, response: Response, download: Download | None) -> Page | None:
         """None if the page is the same as it was last time."""
@@ -60,26 +47,23 @@ class Reader:
             Parsed(),
             response.media_type,
             response.length,
-            headers="\n".join([headers[name] for name in _MEANINGFUL_HEADERS if name in headers]),
+            headers=meaningful(headers),
             in_scope=task.url in self._scope,
         )
         if response.status in REDIRECTS and "location" in headers:
-            self._add_redirect(task, page, header_url(headers["location"]))
+            apply_location(page, task.url, headers["location"])
         elif response.status < 300:
             page.etag, page.last_modified = headers.get("etag"), headers.get("last-modified")
             if not self._read_body(task, response, page, download):
                 return None
-            self._apply_headers(task, response, page)
+            apply_headers(page, task.url, headers)
         self._finish(task, page)
         return page
 
     def _read_body(
-        self,
-        task: Task,
-        response: Response,
-        page: Page,
-        download: Download | None,
+        self, task: Task, response: Response, page: Page, download: Download | None
     ) -> bool:
+        """False if it is the same as last time."""
         settings = self._settings
         chunks, head = iter(response.chunks), b""
         if response.status != 206 and (page.media_type in _UNLABELLED or task.roles & Role.SITEMAP):
@@ -108,8 +92,6 @@ class Reader:
         content_type = response.headers.get("content-type", "")
         document = Document(task.url, content_type, unparsed, settings, suspect)
         page.parsed = parser(document)
-        if parser in self._toolkit.plugin_parsers.values():
-            _check_plugin_result(page.parsed, document)
         found = page.parsed.links
         page.links = found if isinstance(found, Links) else Links(found)
         page.content_hash, page.size, page.compressed = body.finish(), body.size, body.compressed()
@@ -133,35 +115,8 @@ class Reader:
             return parser if page.in_scope or own_style else None
         listed = task.roles & Role.SEED and task.url not in self._toolkit.seeds
         is_start = task.roles & Role.START and not listed and not self._toolkit.staging
-        if is_start and media_type in _SITEMAP_TYPES:
-            return parse_sitemap
-        return (
-            parse_sitemap
-            if settings.sitemaps and page.in_scope and media_type in _XML_TYPES
-            else None
-        )
-
-    def _add_redirect(self, task: Task, page: Page, href: str) -> None:
-        url, fragment = Resolver(task.url)(href)
-        if url and href.strip():
-            page.links.add(url, "redirect", None, fragment, 0)
-        elif _OTHER_SCHEME.match(href):
-            page.location = printable(href[:2000])
-
-    def _apply_headers(self, task: Task, response: Response, page: Page) -> None:
-        headers, parsed = response.headers, page.parsed
-        if "x-robots-tag" in headers:
-            apply_directives(parsed, headers["x-robots-tag"])
-        if "link" in headers and not parsed.canonical:
-            for link in parse_header_links(headers["link"]):
-                if link.get("rel", "").lower() == "canonical":
-                    parsed.canonical = Resolver(task.url)(header_url(link["url"]))[0]
-        refresh = "refresh" in headers and page.in_scope and refresh_url(headers["refresh"])
-        if refresh and (url := Resolver(task.url)(header_url(refresh.href))[0]) not in (
-            None,
-            task.url,
-        ):
-            page.links = Links([Link(str(url), refresh.kind), *page.links])
+        may_list = settings.sitemaps and page.in_scope and media_type in _XML_TYPES
+        return parse_sitemap if may_list or (is_start and media_type in _SITEMAP_TYPES) else None
 
     def _finish(self, task: Task, page: Page) -> None:
         links = page.links
@@ -182,30 +137,3 @@ def _drop_parameters(source: str, links: Links, ignored: list[str]) -> None:
         if link.kind != "redirect" or url != source:
             links.urls[place] = url
     links.drop_repeats()
-
-
-def _check_plugin_result(parsed: Parsed, document: Document) -> None:
-    """Bring what a plugin returned into the form that the store relies on, or raise."""
-    if not isinstance(parsed, Parsed):
-        raise TypeError(f"a parser must return Parsed, not {type(parsed).__name__}")
-
-    def clean(text: object) -> str | None:
-        return None if text is None else printable(str(text))
-
-    resolver, links = Resolver(document.url), []
-    for link in parsed.links:
-        url, fragment = resolver(link.url)
-        kind, nofollow = clean(link.kind) or "link", int(bool(link.nofollow))
-        if url:
-            links.append(
-                Link(url, kind, clean(link.text), clean(link.fragment) or fragment, nofollow)
-            )
-    document.check_count(len(links))
-    parsed.links, parsed.title, parsed.encoding = links, clean(parsed.title), clean(parsed.encoding)
-    parsed.canonical = parsed.canonical and resolver(parsed.canonical)[0]
-    parsed.noindex, parsed.nofollow = bool(parsed.noindex), bool(parsed.nofollow)
-    parsed.anchors = parsed.anchors and [printable(name) for name in parsed.anchors]
-    parsed.values = {
-        printable(name): [clean(v) or "" for v in (found if isinstance(found, list) else [found])]
-        for name, found in parsed.values.items()
-    }

@@ -16,6 +16,7 @@ from crawler.model import HTML_TYPES
 from crawler.parse.css import parse_css
 from crawler.parse.document import Parser
 from crawler.parse.html import parse_html
+from crawler.parse.plugin import checked
 from crawler.plugins import load_plugin
 from crawler.policy.filters import UrlFilter
 from crawler.policy.ordering import ORDERINGS, Ordering
@@ -46,11 +47,11 @@ class Toolkit:
         self.url_filter: UrlFilter | None = None
         if settings.url_filter:
             self.url_filter = load_plugin("url_filter", settings.url_filter, 1)
-        self.plugin_parsers: dict[str, Parser] = {
-            media_type.lower(): load_plugin("parsers", name, 1)
+        plugins = {
+            media_type.lower(): checked(load_plugin("parsers", name, 1))
             for media_type, name in settings.parsers.items()
         }
-        self.parsers = _own_parsers(settings) | self.plugin_parsers
+        self.parsers, self.plugin_types = _own_parsers(settings) | plugins, set(plugins)
         self.log = open_log(settings)
 
     def is_in_folder(self, url: str) -> bool:

@@ -1,8 +1,6 @@
 """A worker process: fetch threads, and a main loop that takes their work to the database."""
 
-import os
 import signal
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,7 +25,6 @@ from crawler.urls import origin_of
 _INTERVAL = 0.05
 _IDLE_INTERVALS = (0.008, 0.1)
 STOP_GRACE = 3.0
-HEARTBEAT = 0.2
 
 
 class Exit(IntEnum):
@@ -44,19 +41,6 @@ class Assignment:
     supervisor: int
     # Earlier workers in this seat whose claims may still stand, and whether each crashed.
     predecessors: dict[str, bool]
-
-
-def beat(pipe: int, supervisor: int) -> None:
-    """Tell the supervisor that this process runs, and end it when the supervisor is gone."""
-
-    def loop() -> None:
-        with suppress(OSError):
-            while os.getppid() == supervisor:
-                os.write(pipe, b".")
-                time.sleep(HEARTBEAT)
-        os._exit(Exit.STOPPED)
-
-    threading.Thread(target=loop, daemon=True).start()
 
 
 class Worker:

@@ -5,6 +5,7 @@ import mimetypes
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -44,6 +45,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
+@lru_cache(maxsize=1024)
 def _portable(segment: str) -> str:
     name = _UNPORTABLE.sub("_", unicodedata.normalize("NFC", segment)) or "_"
     if _DEVICE.match(name):

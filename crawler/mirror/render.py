@@ -3,25 +3,24 @@
 import hashlib
 import os
 import signal
-import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
 
 from crawler.errors import CrawlerError
 from crawler.files import staged_file
+from crawler.heartbeat import leave_with
 from crawler.mirror.convert import Converter
+from crawler.mirror.plan import Order
 from crawler.model import HTML_TYPES
 from crawler.store import queries
 from crawler.store.connect import connect
 
 _CHUNK = 100
-# A page's id and path, and the digest of the file that is there now.
-Order = tuple[int, str, str | None]
 
 
 @dataclass
@@ -34,16 +33,15 @@ class Renderer:
         """Stage each file that would differ from the one in place. Returns their digests."""
         done = []
         with connect(self.database) as db:
-            pages = queries.entries_by_id(db, [id for id, _, _ in orders])
-            for order in orders:
-                id, path, in_place = order
-                page = pages[id]
-                content = queries.body(db, page.content_hash) or b""
+            by_id = {order.page_id: order for order in orders}
+            pages = queries.entries_by_id(db, by_id)
+            for id, content in queries.bodies(db, list(by_id)):
+                order, page = by_id[id], pages[id]
                 if self.converter and page.content_type in (*HTML_TYPES, "text/css"):
-                    content = self.converter.convert(page, content, path)
+                    content = self.converter.convert(page, content, order.path)
                 digest = hashlib.sha256(content).hexdigest()
                 staged = staged_file(self.staging, id, digest)
-                if digest == in_place:
+                if digest == order.in_place:
                     # A kill may have left half of it here.
                     staged.unlink(missing_ok=True)
                 else:
@@ -59,32 +57,27 @@ def _start_helper(renderer: Renderer, parent: int) -> None:
     global _renderer
     _renderer = renderer
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.1)
-        os._exit(1)
-
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    leave_with(parent)
 
 
 def _render(orders: list[Order]) -> list[tuple[Order, str]]:
     return _renderer(orders)
 
 
-def render_all(
+@contextmanager
+def rendering(
     renderer: Renderer, orders: list[Order], processes: int
-) -> Iterator[list[tuple[Order, str]]]:
-    """It forks at the first step, so no database may be open then."""
+) -> Iterator[Iterator[list[tuple[Order, str]]]]:
+    """Gives the results in batches. It forks on entry, so no database may be open then."""
     chunks = [orders[start : start + _CHUNK] for start in range(0, len(orders), _CHUNK)]
     if len(chunks) < 2 or processes < 2:
-        yield from map(renderer, chunks)
+        yield map(renderer, chunks)
         return
     pool = ProcessPoolExecutor(
         processes, get_context("fork"), _start_helper, (renderer, os.getpid())
     )
     try:
-        yield from pool.map(_render, chunks)
+        yield pool.map(_render, chunks)
     except BrokenProcessPool:
         raise CrawlerError("a process died while converting links; run the command again") from None
     finally:

@@ -7,7 +7,7 @@ mirror still knows which files are its own.
 
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crawler.config.model import Settings
@@ -16,8 +16,8 @@ from crawler.files import staged_file, staging_folder
 from crawler.mirror.convert import Converter
 from crawler.mirror.disk import Disk
 from crawler.mirror.names import natural_name
-from crawler.mirror.plan import Plan
-from crawler.mirror.render import Order, Renderer, render_all
+from crawler.mirror.plan import Order, Plan
+from crawler.mirror.render import Renderer, rendering
 from crawler.store import files, lifecycle, queries, record
 from crawler.store.connect import connect
 from crawler.store.database import Database
@@ -70,17 +70,18 @@ class Mirror:
         """Put what has just arrived under its natural name, if that is free."""
         disk, latest = self._disk, record.read(db).serial
         new: dict[str, Written] = {}
+        digests_to_write: dict[int, str] = {}
         with self._explained():
             arrived = files.saved(db, self._serial, _COMMITS_AT_ONCE)
             for id, url, media_type, digest, stored in arrived:
                 path = natural_name(url, media_type)
                 taken = id in self._placed or path in new or disk.exists(path)
-                if taken or not disk.make_room(path):
-                    continue
-                if stored:
-                    body = queries.body(db, digest) or b""
-                    staged_file(self._staging, id, digest).write_bytes(body)
-                new[path] = Written(path, digest, id, digest)
+                if not taken and disk.make_room(path):
+                    new[path] = Written(path, digest, id, digest)
+                    if stored:
+                        digests_to_write[id] = digest
+            for id, body in queries.bodies(db, list(digests_to_write)):
+                staged_file(self._staging, id, digests_to_write[id]).write_bytes(body)
             self._publish(db, list(new.values()), replace=False)
         self._serial = min(latest, self._serial + _COMMITS_AT_ONCE)
 
@@ -96,7 +97,7 @@ class Mirror:
             if staged.exists():
                 free = disk.may_replace(file.path) if replace else not disk.exists(file.path)
                 if free and disk.make_room(file.path):
-                    staged.replace(disk.root / file.path)
+                    staged.replace(f"{disk.root}/{file.path}")
                 else:
                     blocked.append(file.path)
             disk.records[file.path][file.digest] = file
@@ -104,33 +105,36 @@ class Mirror:
 
     def complete(self, notice: Callable[[str], None], abandon: Callable[[], bool]) -> list[str]:
         """Give every file its final name and convert its links. Returns the paths left alone."""
-        with self._explained(), ExitStack() as stack:
+        with self._explained():
             with self._connect() as db:
-                plan = Plan(db, self._disk, self._settings, self._convert)
+                plan = Plan(db, self._disk, self._convert)
                 found = {path: self._disk.ours(path) for path in list(self._disk.records)}
                 blocked = self._place_downloads(db, plan, found)
-                finished = record.read(db).phase == "finished"
-            orders: list[Order] = [
-                (page.id, path, file.digest if file else None)
-                for path, page in sorted(plan.pages.items())
-                for file in [found.get(path)]
-                if page.id in plan.stored and (not file or file.recipe != plan.recipe(page))
-            ]
+            orders = plan.outdated_pages(found)
             if len(orders) > 1000:
                 notice(f"Writing {len(orders):,} pages{' with converted links' * self._convert}.")
-            converter = (
-                Converter(plan.paths, self._settings.ignore_params) if self._convert else None
-            )
-            renderer = Renderer(self._settings.database, self._staging, converter)
-            writer = None
-            for done in render_all(renderer, orders, self._settings.worker_count):
-                writer = writer or stack.enter_context(self._connect())
-                new = [Written(p, d, id, plan.recipe(plan.pages[p])) for (id, p, _), d in done]
-                blocked += self._publish(writer, new, replace=True)
-                if abandon():
-                    return blocked
-            self._tidy(writer or stack.enter_context(self._connect()), plan, finished)
+            blocked += self._place_pages(plan, orders, abandon)
+            if not abandon():
+                with self._connect() as db:
+                    self._tidy(db, plan)
         return sorted(blocked)
+
+    def _place_pages(
+        self, plan: Plan, orders: list[Order], abandon: Callable[[], bool]
+    ) -> list[str]:
+        settings, blocked = self._settings, []
+        converter = Converter(plan.paths, settings.ignore_params) if self._convert else None
+        renderer = Renderer(settings.database, self._staging, converter)
+        with rendering(renderer, orders, settings.worker_count) as batches, self._connect() as db:
+            for batch in batches:
+                new = [
+                    Written(order.path, digest, order.page_id, plan.recipe(plan.pages[order.path]))
+                    for order, digest in batch
+                ]
+                blocked += self._publish(db, new, replace=True)
+                if abandon():
+                    break
+        return blocked
 
     def _place_downloads(
         self, db: Database, plan: Plan, found: dict[str, Written | None]
@@ -154,7 +158,7 @@ class Mirror:
                 disk.prune(path)
         return self._publish(db, new, replace=True)
 
-    def _tidy(self, db: Database, plan: Plan, finished: bool) -> None:
+    def _tidy(self, db: Database, plan: Plan) -> None:
         stale = []
         for path, versions in self._disk.records.items():
             wanted = plan.recipe(plan.pages[path]) if path in plan.pages else None
@@ -163,7 +167,7 @@ class Mirror:
                 stale += [file for file in versions.values() if file.recipe != wanted]
         with db.write():
             files.forget(db, stale)
-        if finished:
+        if record.read(db).phase == "finished":
             shutil.rmtree(self._staging, ignore_errors=True)
         with suppress(OSError):
             self._staging.rmdir()

@@ -71,7 +71,8 @@ class _Attributes:
                 written = found[2] or ""
                 quoted = len(written) > 1 and written[0] == written[-1] and written[0] in "\"'"
                 self.places[name] = found
-                self.values[name] = _unescape(written[1:-1] if quoted else written)
+                value = written[1:-1] if quoted else written
+                self.values[name] = _unescape(value) if "&" in value else value
 
     def removal(self, name: str) -> list[_Edit]:
         return [(*self.places[name].span(), "")] if name in self.places else []
@@ -121,12 +122,18 @@ def rewrite_html(text: str, replace: Replacer, offset: int = 0) -> str:
                 edits += _tag_edits("span", _Attributes(text, *tag.span("more")), replace, offset)
             continue
         name = tag["name"].lower()
-        if name in URL_TAGS or name in ("meta", "base", "form") or "(" in tag["attributes"]:
+        if _may_hold_url(name, tag["attributes"]):
             edits += _tag_edits(name, _Attributes(text, *tag.span("attributes")), replace, offset)
         if name == "style":
             css = rewrite_css(text[tag.end() : text_end], replace, offset + tag.end())
             edits.append((tag.end(), text_end, css))
     return _apply(text, edits)
+
+
+def _may_hold_url(tag: str, attributes: str) -> bool:
+    if tag == "meta":
+        return "http-equiv" in attributes.lower()
+    return tag in URL_TAGS or tag in ("base", "form") or "(" in attributes
 
 
 def _tag_edits(tag: str, attributes: _Attributes, replace: Replacer, offset: int) -> list[_Edit]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from crawler.errors import CrawlerError
+from crawler.links import from_the_end
 from crawler.model import HTML_TYPES
 from crawler.parse.visible import visible_blocks
 from crawler.policy.traps import DATE_WORD
@@ -34,8 +35,8 @@ class Diff:
 
 
 class _Side:
-    def __init__(self, db: Database, entries: Iterable[Entry]) -> None:
-        self.db = db
+    def __init__(self, db: Database, entries: Iterable[Entry], faults: dict[int, str]) -> None:
+        self.db, self._faults = db, faults
         self._host = host_of(queries.main_origin(db) + "/")
         self.pages = {self.key(entry.url): entry for entry in entries}
 
@@ -48,14 +49,10 @@ class _Side:
 
     @cached_property
     def _ends(self) -> dict[str, str | None]:
-        ends: dict[str, str | None] = {}
-        for start in self.pages:
-            key: str | None = start
-            chain: dict[str, None] = {}
-            while key and key not in ends and (page := self.pages.get(key)) and page.location:
-                chain[key] = None
-                key = None if self.key(page.location) in chain else self.key(page.location)
-            ends |= dict.fromkeys(chain, ends.get(key, key) if key else None)
+        hops = {key: self.key(page.location) for key, page in self.pages.items() if page.location}
+        ends: dict[str, str | None] = dict.fromkeys(hops)
+        for key in from_the_end(hops):
+            ends[key] = ends.get(hops[key], hops[key])
         return ends
 
     def end_of(self, key: str) -> str | None:
@@ -63,11 +60,14 @@ class _Side:
         return self._ends.get(key, key)
 
     def fault(self, key: str) -> str | None:
+        page = self.pages.get(key)
+        if not (page and page.reason == "unlinked"):
+            return self._faults.get(page.id) if page else None
+        # It is no longer judged as a link's target, but its last answer tells what became of it.
         if (end := self.end_of(key)) is None:
             return "redirect loop"
-        page = self.pages.get(end)
-        is_broken = page and (page.state == "failed" or (page.status or 0) >= 400)
-        return describe_fault(page.status, page.error) if page and is_broken else None
+        last = self.pages.get(end, page)
+        return self._faults.get(last.id) or describe_fault(last.status, last.error)
 
     def blocks(self, entry: Entry) -> Counter[str] | None:
         body = (
@@ -79,13 +79,15 @@ class _Side:
 def _current(db: Database) -> _Side:
     if record.read(db).phase != "finished":
         raise CrawlerError(f"the crawl in {db.name} is unfinished; `crawler resume` finishes it")
-    return _Side(db, queries.entries(db))
+    return _Side(db, queries.entries(db), queries.broken(db))
 
 
 def since_refresh(db: Database) -> Diff:
     if record.read(db).refreshed_at is None:
         raise CrawlerError("nothing to compare: run `crawler refresh` first, or name two databases")
-    return _compare(_Side(db, queries.previous_entries(db)), _current(db))
+    entries = list(queries.previous_entries(db))
+    faults = {entry.id: entry.error for entry in entries if entry.error}
+    return _compare(_Side(db, entries, faults), _current(db))
 
 
 def between(old: Database, new: Database) -> Diff:

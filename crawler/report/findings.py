@@ -15,7 +15,7 @@ from crawler.report.site import Site
 from crawler.store import progress, queries, record
 from crawler.store.database import Database
 from crawler.store.queries import Entry
-from crawler.urls import host_of, origin_of, path_of, target_of
+from crawler.urls import host_of, label, origin_of, path_of
 
 # An outside server that says one of these may only be turning a robot away.
 _REFUSALS = ("401", "403", "429", "999")
@@ -55,7 +55,7 @@ class Findings:
     ignored: int = 0
 
     def label(self, url: str) -> str:
-        return target_of(url) if url.startswith(self.origin + "/") else url
+        return label(url, self.origin)
 
 
 def directories_of(url: str) -> Iterator[str]:
@@ -137,11 +137,13 @@ def _add_referrers(
     for key in findings:
         for source in sources[key]:
             wanted_in[source].add(key)
+    places = {
+        id: locate(entries[id], body, wanted_in[id], ignored_params)
+        for id, body in queries.bodies(db, list(wanted_in))
+    }
     for page in (entry for id, entry in entries.items() if id in wanted_in):
-        body = queries.body(db, page.content_hash)
-        places = locate(page, body, wanted_in[page.id], ignored_params) if body else {}
         for key in wanted_in[page.id]:
-            found = [Referrer(page.url, *place) for place in places.get(key, ())]
+            found = [Referrer(page.url, *place) for place in places.get(page.id, {}).get(key, ())]
             findings[key].referrers += found or [Referrer(page.url)]
 
 

@@ -10,7 +10,7 @@ from crawler.model import UNREACHED, Role
 from crawler.store import queries
 from crawler.store.database import Database
 from crawler.store.queries import Entry
-from crawler.urls import directory_of, normalize, origin_of, path_of, target_of
+from crawler.urls import directory_of, label, normalize, origin_of, path_of
 
 
 @dataclass(slots=True, eq=False)
@@ -33,9 +33,7 @@ class Node:
         if entry.state == "skipped":
             return None if entry.reason == "scope" else f"skipped: {entry.reason}"
         if entry.location:
-            where = entry.location
-            if where.startswith(origin_of(entry.url) + "/"):
-                where = target_of(where)
+            where = label(entry.location, origin_of(entry.url))
             kind = entry.status if (entry.status or 0) >= 300 else "refresh"
             return f"{kind} → {where}" + (f", broken: {self.fault}" if self.fault else "")
         if self.fault:
@@ -75,8 +73,7 @@ class Site:
         return sorted(found, key=_rank)
 
     def label(self, url: str) -> str:
-        """The path, for a URL on the site's own origin."""
-        return target_of(url) if url.startswith(self.origin + "/") else url
+        return label(url, self.origin)
 
     def _grow(self, roots: list[Node]) -> None:
         self.roots += roots

@@ -47,7 +47,7 @@ def read_status(db: Database) -> Status:
         progress.skip_reasons(db),
         timing.run_pages,
         round(seconds, 2),
-        round(timing.run_pages / seconds, 1) if seconds > 0 else 0,
+        timing.pages_per_second(seconds),
         limit and dict(zip(("factor", "evidence", "advice"), limit, strict=True)),
         [host._asdict() for host in progress.slowest_hosts(db, _SHOWN)],
         {host.host: host.crawl_delay for host in progress.delaying_hosts(db, _SHOWN)},

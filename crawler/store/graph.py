@@ -6,18 +6,16 @@ URLs that were skipped. That is why the result does not depend on the order of t
 
 from collections.abc import Collection, Iterable
 from itertools import islice
-from operator import attrgetter
 from typing import Any
 
 from crawler.model import UNREACHED, Role
 from crawler.policy.admission import Admission, Reach
 from crawler.store import hosts
 from crawler.store.database import Database, Row, singles
+from crawler.store.nodes import Node, Nodes
 from crawler.urls import host_of
 
-_MOST_CACHED = 50_000
 _CHUNK = 500
-_URL = attrgetter("url")
 # These come from a fetch or a budget, so a better way to the URL changes nothing.
 FETCH_REASONS = (
     *("robots", "private", "filter", "max_size", "max_file_size", "max_links"),
@@ -28,41 +26,8 @@ _CAN_IMPROVE = """(e.kind IN ('redirect', 'index')
     OR t.depth > s.depth + CASE WHEN e.kind = 'asset' THEN 0 ELSE 1 END)"""
 
 
-class Node:
-    """A URL's id and reach. It may lag behind the database, but is never ahead of it for long."""
-
-    __slots__ = ("depth", "id", "redirects", "roles", "url")
-
-    def __init__(self, id: int, depth: int, roles: int, redirects: int, url: str = "") -> None:
-        self.id, self.depth, self.roles, self.redirects, self.url = id, depth, roles, redirects, url
-
-    def improve(self, depth: int, roles: int, redirects: int) -> bool:
-        if depth >= self.depth and not roles & ~self.roles and redirects >= self.redirects:
-            return False
-        self.depth = min(self.depth, depth)
-        self.roles |= roles
-        self.redirects = min(self.redirects, redirects)
-        return True
-
-    @property
-    def reach(self) -> Reach:
-        return Reach(self.depth, self.roles, self.redirects)
-
-
-class _Cache(dict[str, Node]):
-    """Gives a URL that it does not know a node with id 0."""
-
-    def __init__(self) -> None:
-        self.unknown: list[Node] = []
-
-    def __missing__(self, url: str) -> Node:
-        node = self[url] = Node(0, UNREACHED, 0, UNREACHED, url)
-        self.unknown.append(node)
-        return node
-
-
 class Graph:
-    """Take `nodes_for` some URLs. Then, in one write transaction: `look_up`, `offer`, `settle`.
+    """In one write transaction: get `nodes`, `offer` each a way to it, and `settle`.
 
     After a rollback its cache is wrong, so make a new one.
     """
@@ -70,32 +35,10 @@ class Graph:
     def __init__(self, db: Database, admission: Admission) -> None:
         self._db = db
         self.admission = admission
-        self._cache = _Cache()
+        self.nodes = Nodes(db)
         self._new: list[Node] = []
         self._first_new_id = 0
         self._improved: dict[int, Node] = {}
-
-    def forget(self) -> None:
-        """For when stored URLs were changed by other means."""
-        self._cache.clear()
-
-    def nodes_for(self, urls: Iterable[str]) -> list[Node]:
-        if len(self._cache) > _MOST_CACHED:
-            self.forget()
-        return list(map(self._cache.__getitem__, urls))
-
-    def look_up(self) -> None:
-        """Fill in the nodes of URLs that are stored. The others get ids when first offered."""
-        unknown = sorted((node for node in self._cache.unknown if not node.id), key=_URL)
-        for place, *stored in self._db.packed_batch(
-            "batch.place, f.id, f.depth, f.roles, f.redirects",
-            "FROM batch CROSS JOIN frontier f WHERE f.url = batch.url",
-            "place:int url:text",
-            list(enumerate(map(_URL, unknown), 1)),
-        ):
-            node = unknown[place - 1]
-            node.id, node.depth, node.roles, node.redirects = stored
-        self._cache.unknown = unknown
 
     def offer(self, nodes: Iterable[Node], reach: Reach) -> None:
         depth, roles, redirects = reach
@@ -111,9 +54,7 @@ class Graph:
                 self._improved[node.id] = node
 
     def seed(self, urls: Collection[str], role: int) -> None:
-        nodes = self.nodes_for(urls)
-        self.look_up()
-        self.offer(nodes, Reach(0, role | Role.SEED | Role.VOUCHED, 0))
+        self.offer(self.nodes.of(urls), Reach(0, role | Role.SEED | Role.VOUCHED, 0))
         self.settle()
 
     def settle(self, every_edge: bool = False) -> None:
@@ -239,7 +180,7 @@ class Graph:
             f"""UPDATE frontier SET depth = {UNREACHED}, redirects = {UNREACHED},
                 roles = roles & {Role.VOUCHED | Role.BOUNCED}"""
         )
-        self.forget()
+        self.nodes.clear()
         self._improved = {id: Node(id, 0, roles, 0) for id, roles in roots}
         self.settle(every_edge=True)
         self.rejudge()

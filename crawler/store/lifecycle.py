@@ -6,7 +6,7 @@ from crawler.config.model import Settings
 from crawler.model import UNREACHED, Role
 from crawler.parse.robots import Robots
 from crawler.policy.admission import ADMISSION_SETTINGS
-from crawler.store import claims, hosts, pages, record, robots
+from crawler.store import claims, hosts, pages, queries, record, robots
 from crawler.store.database import Database, singles
 from crawler.store.graph import FETCH_REASONS, Graph
 from crawler.store.requeue import requeue
@@ -26,7 +26,7 @@ def apply_changes(db: Database, graph: Graph, changed: set[str]) -> None:
     """Make the frontier what it would be had these settings been so all along."""
     if changed & _TRAP_SETTINGS:
         db.run(f"UPDATE frontier SET roles = roles | {Role.VOUCHED} WHERE reason = 'trap'")
-        graph.forget()
+        graph.nodes.clear()
     if changed & _READING_SETTINGS:
         # The next refresh must read every page again, changed or not.
         db.run(f"UPDATE pages SET {_FORGET_VALIDATORS}")
@@ -97,9 +97,14 @@ def begin_refresh(db: Database, graph: Graph) -> None:
     fetched = "state IN ('done', 'failed')"
     db.run("DELETE FROM previous")
     db.run(
-        f"""INSERT INTO previous SELECT f.id, f.status, f.error, p.content_type, p.encoding,
+        f"""INSERT INTO previous SELECT f.id, f.status, NULL, p.content_type, p.encoding,
             p.title, p.size, p.content_hash, p.canonical, p.noindex, p.location
         FROM frontier f LEFT JOIN pages p ON p.id = f.id WHERE {fetched}"""
+    )
+    db.run_batch(
+        "UPDATE previous SET error = batch.fault FROM batch WHERE previous.id = batch.id",
+        "id:int fault:text",
+        list(queries.broken(db).items()),
     )
     db.run(f"UPDATE frontier SET state = 'pending', attempts = 0, serial = NULL WHERE {fetched}")
     db.run("DELETE FROM failures")

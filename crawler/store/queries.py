@@ -1,7 +1,7 @@
 """Read queries about what a crawl found."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import zstandard
@@ -10,6 +10,7 @@ from crawler.model import Role
 from crawler.store.database import Database, Row
 from crawler.urls import origin_of
 
+_BODIES_AT_ONCE = 50
 URL_COLUMNS = (
     *("url", "state", "reason", "depth", "attempts", "status", "content_type", "title", "size"),
     *("content_hash", "canonical", "noindex", "nofollow", "inlinks", "fetched_at", "elapsed_ms"),
@@ -68,15 +69,15 @@ def entry_for(db: Database, url: str) -> Entry | None:
     return next(map(Entry._make, db.rows(f"{_ENTRIES} WHERE f.url = :url", url=url)), None)
 
 
+def _listed(ids: Iterable[int]) -> str:
+    """For `IN (...)`, which must not be empty. No row has the id 0."""
+    return ",".join(str(int(id)) for id in [0, *ids])
+
+
 def entries_by_id(db: Database, ids: Collection[int]) -> dict[int, Entry]:
-    ordered = sorted(ids)
-    found: dict[int, Entry] = {}
-    for start in range(0, len(ordered), 5000):
-        listed = ",".join(str(int(id)) for id in ordered[start : start + 5000])
-        found |= {
-            row[0]: Entry._make(row) for row in db.rows(f"{_ENTRIES} WHERE f.id IN ({listed})")
-        }
-    return found
+    return {
+        row[0]: Entry._make(row) for row in db.rows(f"{_ENTRIES} WHERE f.id IN ({_listed(ids)})")
+    }
 
 
 def targets(db: Database, listed: bool) -> dict[int, set[int]]:
@@ -92,21 +93,19 @@ def targets(db: Database, listed: bool) -> dict[int, set[int]]:
 def broken(db: Database) -> dict[int, str]:
     """What is wrong with each URL that leads to no page."""
     rows = db.rows("SELECT id, status, error FROM broken_urls")
-    return {id: describe_fault(status, error) for id, status, error in rows}
+    return {id: describe_fault(status, error) or "failed" for id, status, error in rows}
 
 
-def describe_fault(status: int | None, error: str | None) -> str:
-    return str(status) if status and status >= 400 else error or "failed"
+def describe_fault(status: int | None, error: str | None) -> str | None:
+    return str(status) if status and status >= 400 else error
 
 
 def referrers(db: Database, ids: Collection[int]) -> list[Row]:
     """The distinct (source, target, kind) of the edges to these URLs, in one pass."""
     if not ids:
         return []
-    return db.rows(
-        f"""SELECT DISTINCT source_id, target_id, kind FROM edges
-        WHERE target_id IN ({",".join(str(int(id)) for id in ids)})"""
-    )
+    sql = "SELECT DISTINCT source_id, target_id, kind FROM edges WHERE target_id IN"
+    return db.rows(f"{sql} ({_listed(ids)})")
 
 
 def broken_fragments(db: Database) -> list[Row]:
@@ -123,6 +122,17 @@ def failures(db: Database, url_id: int) -> list[Row]:
     return db.rows(sql, id=url_id)
 
 
+def bodies(db: Database, ids: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+    """The stored bodies of these pages, by id."""
+    unpacker = zstandard.ZstdDecompressor()
+    for start in range(0, len(ids), _BODIES_AT_ONCE):
+        for id, data in db.rows(
+            f"""SELECT p.id, b.data FROM pages p JOIN bodies b ON b.content_hash = p.content_hash
+            WHERE p.id IN ({_listed(ids[start : start + _BODIES_AT_ONCE])})"""
+        ):
+            yield id, unpacker.decompressobj().decompress(data)
+
+
 def body(db: Database, content_hash: str | None) -> bytes | None:
     data = db.value("SELECT data FROM bodies WHERE content_hash = :hash", hash=content_hash)
     return None if data is None else zstandard.ZstdDecompressor().decompressobj().decompress(data)
@@ -134,7 +144,7 @@ def url_records(
     """Rows of the `urls` view, in order of URL, with their extracted values."""
     columns = [name for name in URL_COLUMNS if inlinks or name != "inlinks"]
     selected = [db.utc_text.format(name) if name == "fetched_at" else name for name in columns]
-    chosen = "" if ids is None else f"WHERE id IN ({','.join(map(str, [0, *ids]))})"
+    chosen = "" if ids is None else f"WHERE id IN ({_listed(ids)})"
     values = db.json_text(
         db.json_list("name", "name, position"), db.json_list("value", "name, position")
     )
@@ -165,9 +175,9 @@ def link_columns(db: Database, *columns: str) -> Iterator[tuple[str, list[list[A
 
 
 def previous_entries(db: Database) -> Iterator[Entry]:
-    """The URLs as they were before the last refresh."""
+    """The URLs as they were before the last refresh. `error` says why one was broken."""
     rows = db.stream(
-        """SELECT o.id, f.url, CASE WHEN o.error IS NULL THEN 'done' ELSE 'failed' END, NULL, NULL,
+        """SELECT o.id, f.url, 'done', NULL, NULL,
             0, f.roles, 0, o.status, o.error, o.content_type, o.encoding, o.title, o.size,
             o.content_hash, o.canonical, o.noindex, o.location, 1, NULL, NULL
         FROM previous o JOIN frontier f ON f.id = o.id"""

@@ -29,6 +29,9 @@ class Timing:
     request_seconds: float = 0
     pause_seconds: float = 0
 
+    def pages_per_second(self, seconds: float) -> float:
+        return round(self.run_pages / seconds, 1) if seconds > 0 else 0
+
 
 _TIMINGS = tuple(asdict(Timing()))
 

@@ -34,8 +34,7 @@ class Results:
         self._pages = {outcome.task.id: outcome.page for outcome in kept if outcome.page}
         urls = chain.from_iterable(page.links.urls for page in self._pages.values())
         # The target of each link, page after page.
-        self._targets = graph.nodes_for(urls)
-        graph.look_up()
+        self._targets = graph.nodes.of(urls)
         self._edges_left: list[bool] | None = None
         if db.locks_late:
             self._edges_left = [not node.id for node in self._targets]
@@ -57,7 +56,7 @@ class Results:
         if db.locks_late:
             # Others may have added those URLs, or found a shorter way to these pages.
             self._reaches = self._claims(self.kept)
-            graph.look_up()
+            graph.nodes.look_up()
         _end_claims(db, self.kept, serial, now)
         found_twin = self._note_twins()
         self._offer_links()

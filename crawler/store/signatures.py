@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from crawler.model import Page, Role
 from crawler.store.database import Database, singles
-from crawler.store.graph import Graph, Node
+from crawler.store.graph import Graph
+from crawler.store.nodes import Node
 
 
 class TrapBudgets:

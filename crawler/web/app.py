@@ -66,7 +66,7 @@ def _info(jobs: Jobs, job: Stored) -> JobInfo:
     with suppress(DatabaseError), reading(str(jobs.database(job))) as db:
         seconds, timing = record.read_timing(db)
         info.counts = progress.counts(db)._asdict()
-        info.pages_per_second = round(timing.run_pages / seconds, 1) if seconds > 0 else 0
+        info.pages_per_second = timing.pages_per_second(seconds)
     return info
 
 

@@ -12,9 +12,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from crawler.api.running import Crawl
-from crawler.engine.job import Job
 from crawler.errors import CrawlerError
 from crawler.files import write_atomically
+from crawler.jobs.job import Job
 from crawler.store.locks import wait_until_free
 
 State = Literal["queued", "running", "stopping", "stopped", "finished", "failed"]

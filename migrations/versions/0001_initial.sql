@@ -182,7 +182,7 @@ CREATE TABLE previous (
     -- The crawl as it stood before the last refresh.
     id $int PRIMARY KEY,                -- frontier.id
     status INTEGER,
-    error TEXT,
+    error TEXT,                         -- why it was broken, judged after redirects
     content_type TEXT,
     encoding TEXT,
     title TEXT,

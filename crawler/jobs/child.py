@@ -9,10 +9,10 @@ import signal
 from contextlib import suppress
 from typing import Any
 
-from crawler.engine.execute import execute
-from crawler.engine.job import Job, Observer
 from crawler.engine.supervisor import Stop
 from crawler.errors import CrawlerError
+from crawler.jobs.execute import execute
+from crawler.jobs.job import Job, Observer
 from crawler.store import record
 from crawler.store.database import Database
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from crawler.config.load import build_settings
 from crawler.config.start import check_start_url, seed_urls
-from crawler.engine.job import Job
 from crawler.errors import SettingsError
 from crawler.files import read_text
+from crawler.jobs.job import Job
 from crawler.model import Role
 from crawler.store import queries
 from crawler.store.connect import holds_sqlite, is_server, reading

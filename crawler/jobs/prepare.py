@@ -8,10 +8,10 @@ from typing import Any
 from crawler.config.load import build_settings
 from crawler.config.model import Settings
 from crawler.config.secrets import require_secrets, storable
-from crawler.engine.job import Job, Observer
 from crawler.engine.toolkit import Toolkit
 from crawler.errors import CrawlerError, DatabaseError, PageError, SettingsError
 from crawler.files import staging_folder
+from crawler.jobs.job import Job, Observer
 from crawler.model import Role
 from crawler.policy.admission import Admission
 from crawler.store import lifecycle, record, schema, workers

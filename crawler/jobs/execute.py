@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from crawler.config.load import build_settings
-from crawler.engine.job import Ending, Job, Observer
-from crawler.engine.prepare import Prepared, prepare_continuation, prepare_run, toolkit_for
 from crawler.engine.supervisor import Stop, Supervisor
 from crawler.errors import CrawlerError
+from crawler.jobs.job import Ending, Job, Observer
+from crawler.jobs.prepare import Prepared, prepare_continuation, prepare_run, toolkit_for
 from crawler.policy.admission import Admission
 from crawler.report.failure import explain_failure
 from crawler.store import claims, lifecycle, record

@@ -1,0 +1,42 @@
+"""Brings what a parser plugin returns into the form that the store relies on."""
+
+from crawler.links import Links
+from crawler.model import Parsed
+from crawler.parse.document import Document, Parser
+from crawler.text import printable
+from crawler.urls import Resolver
+
+
+def _clean(text: object) -> str | None:
+    return None if text is None else printable(str(text))
+
+
+def checked(plugin: Parser) -> Parser:
+    def parse(document: Document) -> Parsed:
+        parsed = plugin(document)
+        if not isinstance(parsed, Parsed):
+            raise TypeError(f"a parser must return Parsed, not {type(parsed).__name__}")
+        resolver, links = Resolver(document.url), Links()
+        for link in parsed.links:
+            url, fragment = resolver(link.url)
+            if url:
+                kind, fragment = _clean(link.kind) or "link", _clean(link.fragment) or fragment
+                links.add(url, kind, _clean(link.text), fragment, int(bool(link.nofollow)))
+        document.check_count(len(links))
+        return Parsed(
+            links,
+            title=_clean(parsed.title),
+            canonical=parsed.canonical and resolver(parsed.canonical)[0],
+            noindex=bool(parsed.noindex),
+            nofollow=bool(parsed.nofollow),
+            encoding=_clean(parsed.encoding),
+            anchors=parsed.anchors and [printable(name) for name in parsed.anchors],
+            values={printable(name): _texts(found) for name, found in parsed.values.items()},
+            text=parsed.text,
+        )
+
+    return parse
+
+
+def _texts(found: object) -> list[str]:
+    return [_clean(value) or "" for value in (found if isinstance(found, list) else [found])]
