@@ -70,6 +70,8 @@ class Bench:
                 f"| {result.megabytes:.0f} | {f'{len(pages):,}' if served else ''} |",
                 flush=True,
             )
+            if served and not pages:
+                self.faults.append(f"{job}: {tool} fetched nothing")
             if pages != ours and not over:
                 self.faults.append(f"{job}: {tool} differs from ours in {len(pages ^ ours)} pages")
         return results

@@ -80,7 +80,7 @@ def _limiting_factor(
                 "only its Crawl-delay can change that",
             )
         return "the delay", f"{delay:g} s between requests", "lower --delay"
-    if database > max(0.3, cpu):
+    if database > 0.3:
         advice = "use a faster disk, or --no-store-bodies"
         return "the database", f"workers waited for it {database:.0%} of the time", advice
     if cpu > 0.5:
