@@ -55,7 +55,7 @@ def _order(value: str) -> str:
     return str(_lower(value))
 
 
-def _header_text(value: str) -> str:
+def header_text(value: str) -> str:
     if not (value.isascii() and value.isprintable()):
         raise ValueError("a header can only hold printable ASCII")
     return value.strip()
@@ -69,7 +69,7 @@ Seconds = Annotated[float, Field(ge=0, le=1e8), BeforeValidator(_seconds)]
 Timeout = Annotated[float, Field(gt=0, le=1e8), BeforeValidator(_seconds)]
 PatternText = Annotated[str, AfterValidator(lambda text: Pattern(text).source)]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
-HeaderText = Annotated[str, AfterValidator(_header_text)]
+HeaderText = Annotated[str, AfterValidator(header_text)]
 
 
 def _setting(default: Any, meaning: str, **limits: Any) -> Any:

@@ -9,7 +9,7 @@ from urllib.request import getproxies
 import requests
 from requests.adapters import HTTPAdapter
 from requests.utils import DEFAULT_CA_BUNDLE_PATH, should_bypass_proxies
-from urllib3 import HTTPConnectionPool, PoolManager
+from urllib3 import HTTPConnectionPool, PoolManager, Timeout
 from urllib3._collections import RecentlyUsedContainer
 from urllib3.util import create_urllib3_context
 
@@ -35,6 +35,19 @@ def tls_context(settings: Settings, ca_bundle: str | None) -> ssl.SSLContext:
     trusted = ca_bundle or DEFAULT_CA_BUNDLE_PATH
     context.load_verify_locations(*((None, trusted) if Path(trusted).is_dir() else (trusted,)))
     return context
+
+
+class SocketTimeout(Timeout):
+    """One limit on each wait. It keeps no clock, so it needs no copy for each request."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(connect=seconds, read=seconds)
+
+    def clone(self) -> Timeout:
+        return self
+
+    def start_connect(self) -> float:
+        return 0
 
 
 class Adapter(HTTPAdapter):

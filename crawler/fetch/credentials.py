@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterable
 
-from crawler.config.model import Settings
+from crawler.config.model import Settings, header_text
 from crawler.config.secrets import expand, is_plain_header
 from crawler.errors import SettingsError
 from crawler.fetch.cookies import Jar, read_cookie_file
@@ -11,10 +11,10 @@ from crawler.urls import host_of, origin_of
 
 
 def _header_value(text: str, setting: str) -> str:
-    value = expand(text, setting)
-    if not (value.isascii() and value.isprintable()):
-        raise SettingsError(f"{setting}: a header can only hold printable ASCII")
-    return value
+    try:
+        return header_text(expand(text, setting))
+    except ValueError as error:
+        raise SettingsError(f"{setting}: {error}") from None
 
 
 class Credentials:

@@ -26,7 +26,7 @@ from urllib3.exceptions import (
 from crawler.config.model import Settings
 from crawler.config.secrets import expand
 from crawler.errors import PageError, SettingsError
-from crawler.fetch.adapter import Adapter, proxy_url, tls_context
+from crawler.fetch.adapter import Adapter, SocketTimeout, proxy_url, tls_context
 from crawler.fetch.answer import Answer
 from crawler.fetch.base import Request, Response
 from crawler.fetch.connection import sending
@@ -96,7 +96,7 @@ class HttpFetcher:
         from_environment = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE")
         self._adapter = Adapter(settings, guard, proxy, settings.ca_bundle or from_environment)
         self._guard = guard
-        self._timeout = urllib3.Timeout(connect=settings.timeout, read=settings.timeout)
+        self._timeout = SocketTimeout(settings.timeout)
         self._deadline = settings.deadline or 4 * settings.timeout
         self._watchdog = Watchdog()
 

@@ -61,13 +61,13 @@ def _scan(markup: bytes, scan: Scan, wants_text: bool) -> Scan | None:
 
 def _add_links(scan: Scan, root: Any) -> None:
     links, text_at = scan.links, scan.links.get
+    get: Any = etree._Element.get
     for element in root.iter("a"):
-        get = element.get
-        if name := get(b"name"):
+        if name := get(element, b"name"):
             scan.anchors.append(name)
-        if (href := get(b"href")) is None:
+        if (href := get(element, b"href")) is None:
             continue
-        if rel := get(b"rel"):
+        if rel := get(element, b"rel"):
             href = scan.marked(href, rel)
         if not text_at(href):
             links[href] = _text_of(element) if len(element) else element.text or ""

@@ -5,7 +5,6 @@ from typing import Protocol
 
 from crawler.config.model import Settings
 from crawler.patterns import Patterns
-from crawler.urls import path_of
 
 
 class UrlFilter(Protocol):
@@ -38,11 +37,10 @@ def trap_filter(settings: Settings) -> UrlFilter:
             return f"longer than max_url_length ({settings.max_url_length})"
         if url.count("&") >= settings.max_params:
             return f"more query parameters than max_params ({settings.max_params})"
-        # Each segment has a slash before it, and the scheme has two more.
-        if url.count("/") - 2 > settings.max_repeats:
-            segments = path_of(url).split("/")
+        segments = url.partition("?")[0].split("/")[3:]
+        if len(segments) - len(set(segments)) >= settings.max_repeats:
             # Numbers repeat in honest paths, such as map tiles and sharded ids.
-            counts = Counter(segment for segment in segments[1:] if not segment.isdigit())
+            counts = Counter(segment for segment in segments if not segment.isdigit())
             if max(counts.values(), default=0) > settings.max_repeats:
                 return f"a path segment occurs more than max_repeats ({settings.max_repeats}) times"
         return None

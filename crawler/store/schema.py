@@ -25,6 +25,8 @@ _WORDS = {
     "unique": ("UNIQUE", ""),
     "hashed": ("", "USING hash "),
     "materialized": ("MATERIALIZED", ""),
+    # Kept in the file, for the sqlite3 shell: with its own 2 MB, `links` is three times slower.
+    "suggest_cache": ("PRAGMA default_cache_size = 16000", ""),
     "find": ("instr", "strpos"),
     "each_name": ("json_each(a.names)", "json_array_elements_text(a.names::json)"),
     "fetched_at": ("datetime(p.fetched_at, 'unixepoch')", "to_timestamp(p.fetched_at)"),

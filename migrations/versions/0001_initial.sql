@@ -1,3 +1,5 @@
+$suggest_cache;
+
 CREATE TABLE crawl (
     -- One row: what is crawled, and how far it has come. Times are Unix seconds.
     id INTEGER PRIMARY KEY,
