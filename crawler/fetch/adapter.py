@@ -90,7 +90,8 @@ class Adapter(HTTPAdapter):
             options |= {"ssl_context": self._tls, "cert_reqs": checks}
         if proxy := self.proxy_for(origin):
             self._guard.check_proxied(host_of(origin))
-            manager = self.proxy_manager_for(proxy)
+            tls = self._tls if proxy.lower().startswith("https:") else None
+            manager = self.proxy_manager_for(proxy, proxy_ssl_context=tls)
         else:
             manager = PoolManager()
         pool: HTTPConnectionPool = manager.connection_from_url(origin, options)

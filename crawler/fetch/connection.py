@@ -37,7 +37,8 @@ class Connection(HTTPConnection):
             raise ValueError("a request header holds a line break")
         if self.sock is None:
             self.connect()
-        self._method, sending.watch.sock = method, self.sock
+        # Through an https proxy, the connection's TLS is a layer over the real socket.
+        self._method, sending.watch.sock = method, getattr(self.sock, "socket", self.sock)
         self.sock.sendall("\r\n".join([*lines, "\r\n"]).encode("latin-1"))
 
     def getresponse(self) -> Any:

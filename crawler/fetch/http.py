@@ -56,7 +56,9 @@ _KINDS: dict[type[BaseException], str] = {
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error
-        error = error.__cause__ or error.__context__
+        # urllib3 wraps some errors without chaining them.
+        wrapped = next((part for part in error.args if isinstance(part, BaseException)), None)
+        error = error.__cause__ or error.__context__ or wrapped
 
 
 def _page_error(error: BaseException) -> PageError:
