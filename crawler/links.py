@@ -54,6 +54,10 @@ class Links:
     def columns(self) -> tuple[list[Any], ...]:
         return self.urls, self.kinds, self.texts, self.fragments, self.nofollows
 
+    def extend(self, other: "Links") -> None:
+        for column, more in zip(self.columns, other.columns, strict=True):
+            column.extend(more)
+
     def drop_repeats(self) -> None:
         """Keep the first of the links that differ only in their text."""
         keys = list(zip(self.urls, self.kinds, self.fragments, self.nofollows, strict=True))

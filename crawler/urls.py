@@ -1,20 +1,13 @@
 """URLs as the WHATWG URL Standard resolves them. Everything else takes them in this form."""
 
 import re
-from collections.abc import Collection
 from fnmatch import fnmatchcase
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from ada_url import join_url
 
 # Longer URLs are kept only as far as this, which is past any allowed max_url_length.
 LONGEST_KEPT = 40_000
-PADDING = "".join(map(chr, range(33)))
-_LONGEST_CACHED, _MOST_CACHED = 600, 40_000
-_PROBE = "crawler-probe-5f0c1d"
-_NON_ASCII = re.compile("[^\x00-\x7f]+")
-_CLIMB = re.compile(r"(?:\.\./)+")
-_TAB_OR_NEWLINE = re.compile("[\t\n\r]")
 _PATH_PARAMETER = re.compile(r";([^;/=]+)=[^;/]*")
 
 
@@ -66,99 +59,6 @@ def resolve(base: str, href: str) -> str | None:
 
 def normalize(url: str) -> str | None:
     return resolve("about:blank", url)
-
-
-class _Resolved:
-    """What hrefs resolve to, by directory. Emptied when it is full."""
-
-    def __init__(self) -> None:
-        self.by_directory: dict[str, dict[str, str | None]] = {}
-        self.size = 0
-
-    def of(self, directory: str) -> dict[str, str | None]:
-        if self.size > _MOST_CACHED:
-            self.by_directory, self.size = {}, 0
-        self.size += directory not in self.by_directory
-        return self.by_directory.setdefault(directory, {})
-
-
-_resolved = _Resolved()
-
-
-class Resolver:
-    """Resolves the hrefs of one document, sharing the work with others in its directory."""
-
-    def __init__(self, base: str, encoding: str = "utf-8") -> None:
-        self._base = base
-        self._directory = directory_of(base)
-        self._query_encoding = None if encoding.startswith("utf") else encoding
-        self._from_root = _resolved.of(origin_of(base))
-        self._from_here = _resolved.of(self._directory)
-
-    def __call__(self, href: str) -> tuple[str | None, str]:
-        """The URL, and the name in it that the fragment points to."""
-        address, _, fragment = href.strip(PADDING).partition("#")
-        return self._from_here.get(address) or self.page(address), fragment_name(fragment)
-
-    def many(self, hrefs: Collection[str]) -> tuple[list[str | None], list[str]]:
-        """The same for a whole page. A step that no href needs is left out for all."""
-        joined = "".join(hrefs)
-        is_tidy = " " not in joined and joined.isprintable()
-        addresses = hrefs if is_tidy else [href.strip(PADDING) for href in hrefs]
-        fragments = [""] * len(hrefs)
-        if "#" in joined:
-            addresses, _, written = zip(*[href.partition("#") for href in addresses], strict=True)
-            fragments = list(written)
-            if ":~:" in joined or not is_tidy:
-                fragments = list(map(fragment_name, written))
-            elif "%" in joined:
-                fragments = [fragment_name(name) if "%" in name else name for name in written]
-        here, root, page, base = self._from_here.get, self._from_root.get, self.page, self._base
-        return [(here(a) or root(a) or page(a)) if a else base for a in addresses], fragments
-
-    def page(self, address: str) -> str | None:
-        """For the part of an href before any #."""
-        if not address:
-            return self._base
-        if self._query_encoding and not address.isascii():
-            address = _encode_query(address, self._query_encoding)
-        is_rooted = address.startswith(("/", "http://", "https://"))
-        cache = self._from_root if is_rooted else self._from_here
-        if address in cache:
-            return cache[address]
-        # What climbs out of the directory is the same for all directories below where it gets to.
-        climb = _CLIMB.match(address)
-        steps, shared, rest = climb.end() // 3 if climb else 0, cache, address
-        if 0 < steps <= self._directory.count("/") - 3:
-            shared = _resolved.of(self._directory.rsplit("/", steps + 1)[0] + "/*")
-            rest = address[3 * steps :]
-        if not (url := shared.get(rest)):
-            url = resolve(self._directory + _PROBE, address + "#")
-            # The probe shows through when the result depends on the document's own name.
-            if url and _PROBE in url:
-                return resolve(self._base, address + "#")
-        # What is not ASCII depends on the page's encoding too.
-        if address.isascii() and len(url or "") + len(address) < _LONGEST_CACHED:
-            cache[address] = shared[rest] = url
-            _resolved.size += 1
-        return url
-
-
-def fragment_name(fragment: str) -> str:
-    if "%" in fragment or ":~:" in fragment or not fragment.isprintable():
-        without_directive = _TAB_OR_NEWLINE.sub("", fragment).partition(":~:")[0]
-        return unquote(without_directive).replace("\0", "\ufffd")
-    return fragment
-
-
-def _encode_query(address: str, encoding: str) -> str:
-    """Browsers send a query in the page's own encoding, though a path always as UTF-8."""
-
-    def escape(run: re.Match[str]) -> str:
-        return quote(run[0].encode(encoding, "xmlcharrefreplace"), safe="@[\\]^`{|}~")
-
-    path, mark, query = address.partition("?")
-    return path + mark + _NON_ASCII.sub(escape, query)
 
 
 def drop_parameters(url: str, patterns: list[str]) -> str:

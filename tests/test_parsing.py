@@ -9,10 +9,11 @@ from crawler.parse.css import css_urls
 from crawler.parse.document import Document
 from crawler.parse.html import parse_html
 from crawler.parse.markup import rewrite_html
+from crawler.parse.resolver import Resolver
 from crawler.parse.robots import Robots
 from crawler.patterns import Pattern
 from crawler.policy.scope import Scope
-from crawler.urls import Resolver, normalize, resolve
+from crawler.urls import normalize, resolve
 
 SETTINGS = Settings()
 BASE = "http://a.test/dir/page?q=1"

@@ -140,6 +140,8 @@ class _Visit:
 
     def answer(self, route: "Route") -> None:
         asked = route.request
+        is_needed = asked.method == "GET" and asked.resource_type in _NEEDED
+        is_script = asked.resource_type == "script"
         if asked.is_navigation_request() and not asked.frame.parent_frame:
             if self._opened:
                 # Another page is another task. A 204 keeps the browser where it is.
@@ -148,13 +150,7 @@ class _Visit:
             else:
                 self._opened = True
                 route.fulfill(content_type="text/html; charset=utf-8", body=self._document)
-        elif (
-            asked.method == "GET"
-            and asked.resource_type in _NEEDED
-            and (
-                response := self._fetch(normalize(asked.url), cache=asked.resource_type == "script")
-            )
-        ):
+        elif is_needed and (response := self._fetch(normalize(asked.url), cache=is_script)):
             headers = {k: v for k, v in response.headers.items() if k not in _HOP_HEADERS}
             route.fulfill(status=response.status, headers=headers, body=b"".join(response.chunks))
             self._active_at = time.monotonic()
@@ -181,17 +177,12 @@ class _Visit:
                 if cache:
                     self._remember(first, response)
                 return response
-            url = (
-                resolve(url, response.headers["location"])
-                if "location" in response.headers
-                else None
-            )
+            location = response.headers.get("location")
+            url = None if location is None else resolve(url, location)
         return None
 
     def _remember(self, url: str, response: Response) -> None:
-        if (
-            sum(len(chunk) for kept in self._scripts.values() for chunk in kept.chunks)
-            > _MOST_CACHED_BYTES
-        ):
+        size = sum(len(chunk) for kept in self._scripts.values() for chunk in kept.chunks)
+        if size > _MOST_CACHED_BYTES:
             self._scripts.clear()
         self._scripts[url] = response

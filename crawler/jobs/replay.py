@@ -28,28 +28,28 @@ def _from_database(name: str) -> list[str]:
     return [e.url for e in own if (e.status or 400) < 400 and e.roles & (Role.PAGE | Role.ASSET)]
 
 
+def _url_column(heading: str) -> tuple[int, str] | None:
+    """The column that a table's first line names for URLs, and the table's delimiter."""
+    for delimiter in "\t;,":
+        names = next(csv.reader([heading], delimiter=delimiter))
+        for column, name in enumerate(names):
+            if name.strip().lower() in _URL_COLUMNS:
+                # With one column, a comma is a part of the URL.
+                return column, delimiter if len(names) > 1 else "\t"
+    return None
+
+
 def _cells(lines: list[str]) -> Iterator[tuple[int, str]]:
     """The URL of each line. In a table it stands in the column that a heading names."""
-    column, delimiter = None, "\t"
+    table = None
     for number, line in enumerate(lines, 1):
         if not line.strip(' \t,;"') or line.lstrip().startswith(("#", "sep=")):
             continue
-        if column is None and not re.search("://|^ */", line):
-            for delimiter in "\t;,":
-                names = [
-                    name.strip().lower() for name in next(csv.reader([line], delimiter=delimiter))
-                ]
-                if (
-                    column := next((n for n, x in enumerate(names) if x in _URL_COLUMNS), None)
-                ) is not None:
-                    break
-            if column is not None:
-                # With one column, a comma is a part of the URL.
-                delimiter = delimiter if len(names) > 1 else "\t"
-                continue
-            delimiter = "\t"
+        if not table and not re.search("://|^ */", line) and (table := _url_column(line)):
+            continue
+        column, delimiter = table or (0, "\t")
         cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
-        if cell := "".join(cells[column or 0 :][:1]).strip():
+        if cell := "".join(cells[column : column + 1]).strip():
             yield number, cell
 
 
@@ -99,9 +99,7 @@ def add_listed_urls(job: Job, source: str, replacement: str | None) -> str:
         urls = [f"{new}{target_of(url)}" if host_of(url) == old else url for url in urls]
     job.listed_urls = list(dict.fromkeys(urls))
     if not seeds:
-        job.values["start_urls"] = list({host_of(url): url for url in reversed(urls)}.values())[
-            ::-1
-        ]
-    return f"Adding {counted(len(job.listed_urls), 'listed URL')}" + (
-        f", {old} as {new}." if moved else "."
-    )
+        first_of_host = {host_of(url): url for url in reversed(urls)}
+        job.values["start_urls"] = list(reversed(first_of_host.values()))
+    move = f", {old} as {new}" if moved else ""
+    return f"Adding {counted(len(job.listed_urls), 'listed URL')}{move}."

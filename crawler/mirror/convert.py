@@ -11,8 +11,9 @@ from w3lib.encoding import html_body_declared_encoding, read_bom, to_unicode
 from crawler.parse.css import css_encoding
 from crawler.parse.html import base_url
 from crawler.parse.markup import base_hrefs, rewrite_css, rewrite_html
+from crawler.parse.resolver import PADDING, Resolver
 from crawler.store.queries import Entry
-from crawler.urls import PADDING, Resolver, drop_parameters
+from crawler.urls import drop_parameters
 
 _CHARSET_RULE = re.compile(r'\A\ufeff?(?:@charset "[^"]*";)?')
 

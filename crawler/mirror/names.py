@@ -131,7 +131,5 @@ def assign_names(saved: Iterable[Saved], is_foreign: Callable[[str], bool]) -> d
 def _is_same(one: Saved, other: Saved) -> bool:
     has_links = one.media_type in (*HTML_TYPES, "text/css")
     same_place = directory_of(one.url) == directory_of(other.url) or not has_links
-    return same_place and (one.content_hash, one.media_type) == (
-        other.content_hash,
-        other.media_type,
-    )
+    same_content = (one.content_hash, one.media_type) == (other.content_hash, other.media_type)
+    return same_place and same_content

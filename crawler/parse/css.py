@@ -12,7 +12,7 @@ from crawler.links import Link
 from crawler.model import Parsed
 from crawler.parse.attributes import Span
 from crawler.parse.document import Document
-from crawler.urls import Resolver
+from crawler.parse.resolver import Resolver
 
 # Rules out most pages cheaply. It begins with the bracket, as a literal start is found fastest.
 CSS_URL_HINT = r"\((?:(?<=[uU][rR][lL]\()|(?<=-set\())"

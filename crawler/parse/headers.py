@@ -9,9 +9,9 @@ from requests.utils import parse_header_links
 from crawler.links import Link, Links
 from crawler.model import Page
 from crawler.parse.attributes import refresh_url
+from crawler.parse.resolver import Resolver
 from crawler.parse.robots import apply_directives
 from crawler.text import printable
-from crawler.urls import Resolver
 
 REDIRECTS = frozenset({300, 301, 302, 303, 307, 308})
 _MEANINGFUL = ("content-type", "x-robots-tag", "refresh", "link")

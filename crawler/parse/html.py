@@ -15,9 +15,10 @@ from crawler.parse.document import Document
 from crawler.parse.elements import LONGEST_LINK_TEXT, Meaning, meaning_of
 from crawler.parse.html_stream import scan_stream
 from crawler.parse.html_tree import scan_tree
+from crawler.parse.resolver import Resolver
 from crawler.parse.robots import apply_directives
 from crawler.parse.scan import LONGEST_TEXT, NOFOLLOW_MARK, Scan
-from crawler.urls import Resolver, resolve
+from crawler.urls import resolve
 
 # A tree is faster, but needs ten times the page's size.
 TREE_LIMIT = 2 << 20

@@ -3,8 +3,8 @@
 from crawler.links import Links
 from crawler.model import Parsed
 from crawler.parse.document import Document, Parser
+from crawler.parse.resolver import Resolver
 from crawler.text import printable
-from crawler.urls import Resolver
 
 
 def _clean(text: object) -> str | None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from crawler.report.diff import Diff, Item
+from crawler.report.diff import Diff
+from crawler.report.diff_content import Item
 from crawler.text import counted, shorten
 
 _EXAMPLES = 3

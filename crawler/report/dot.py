@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from crawler.report import fold
-from crawler.report.site import Node, View
+from crawler.report.site import Node
+from crawler.report.view import View
 from crawler.text import counted, printable, shorten
 
 _WIDTH = 44

@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from crawler.report.site import Node, View
+from crawler.report.site import Node
+from crawler.report.view import View
 from crawler.urls import directory_of, origin_of, path_of
 
 

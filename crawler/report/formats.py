@@ -37,7 +37,8 @@ def render(
 ) -> Iterator[str]:
     """The report in pieces. Only a sitemap that must be split looks at `output`."""
     from crawler.report import dot, exports, html, sitemap, text
-    from crawler.report.site import Site, View
+    from crawler.report.site import Site
+    from crawler.report.view import View
 
     if format not in FORMATS:
         raise SettingsError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")

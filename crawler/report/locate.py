@@ -8,8 +8,9 @@ from w3lib.encoding import to_unicode
 from crawler.model import HTML_TYPES
 from crawler.parse.html import base_url
 from crawler.parse.markup import base_hrefs, rewrite_css, rewrite_html
+from crawler.parse.resolver import Resolver
 from crawler.store.queries import Entry
-from crawler.urls import Resolver, drop_parameters
+from crawler.urls import drop_parameters
 
 # A URL, and a fragment unless any will do.
 Wanted = tuple[str, str | None]

@@ -1,16 +1,13 @@
 """A crawl in memory, with each page placed under one parent: what the tree reports draw."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from os.path import commonprefix
-from urllib.parse import unquote
 
-from crawler.errors import CrawlerError
 from crawler.model import UNREACHED, Role
 from crawler.store import queries
 from crawler.store.database import Database
 from crawler.store.queries import Entry
-from crawler.urls import directory_of, label, normalize, origin_of, path_of
+from crawler.urls import directory_of, label, origin_of
 
 
 @dataclass(slots=True, eq=False)
@@ -132,36 +129,3 @@ def _claim(parent: Node, directory: str, child: Node) -> tuple[int, bool, int, i
     shared = directory if url.startswith(directory) else commonprefix([directory, url])  # noqa: RUF071
     links_back = parent.entry.id in child.targets
     return -shared.count("/"), not links_back, len(parent.targets), parent.rank
-
-
-class View:
-    """The part of a site's tree that a report shows."""
-
-    def __init__(self, site: Site, under: str | None = None, max_depth: int | None = None) -> None:
-        self.site = site
-        self.roots: list[Node] = []
-        self.children: dict[Node, list[Node]] = {}
-        stack: list[tuple[Node, Node | None, int]] = [(n, None, 0) for n in reversed(site.roots)]
-        while stack:
-            node, above, depth = stack.pop()
-            if not under or _is_under(node.entry.url, under):
-                depth = depth + (node.level > above.level) if above else 0
-                if max_depth is not None and depth > max_depth:
-                    continue
-                (self.children[above] if above else self.roots).append(node)
-                self.children[node], above = [], node
-            stack += [(child, above, depth) for child in reversed(node.children)]
-        if under and not self.roots:
-            raise CrawlerError(f"no page of this crawl is under {under}")
-
-    def walk(self) -> Iterator[Node]:
-        """Each node before its children."""
-        return iter(self.children)
-
-
-def _is_under(url: str, under: str) -> bool:
-    if "://" in under:
-        whole, prefix = url.partition("?")[0], normalize(under) or under
-    else:
-        whole, prefix = path_of(url), "/" + under.lstrip("/")
-    return unquote(whole + "/").startswith(unquote(prefix).rstrip("/") + "/")

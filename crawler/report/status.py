@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from crawler.report.bottleneck import limiting_factor
 from crawler.store import progress, record, workers
 from crawler.store.database import Database
-from crawler.store.progress import HostFigures
-from crawler.store.record import Timing
 from crawler.text import counted, duration
 
 _SHOWN = 5
@@ -38,7 +37,7 @@ def read_status(db: Database) -> Status:
     seconds, timing = record.read_timing(db)
     unfinished = "running" if workers.living(db) else "stopped"
     busiest = progress.busiest_hosts(db, 1000)
-    limit = _limiting_factor(stored.settings, seconds, timing, busiest)
+    limit = limiting_factor(stored.settings, seconds, timing, busiest)
     return Status(
         stored.settings["start_urls"],
         "finished" if stored.phase == "finished" else unfinished,
@@ -48,61 +47,11 @@ def read_status(db: Database) -> Status:
         timing.run_pages,
         round(seconds, 2),
         timing.pages_per_second(seconds),
-        limit and dict(zip(("factor", "evidence", "advice"), limit, strict=True)),
+        limit._asdict() if limit else None,
         [host._asdict() for host in progress.slowest_hosts(db, _SHOWN)],
         {host.host: host.crawl_delay for host in progress.delaying_hosts(db, _SHOWN)},
         {host.host: host.error for host in progress.down_hosts(db, _SHOWN)},
         {error: count for error, count in progress.common_errors(db, _SHOWN)},
-    )
-
-
-def _limiting_factor(
-    settings: Mapping[str, Any], seconds: float, timing: Timing, hosts: list[HostFigures]
-) -> tuple[str, str, str] | None:
-    if not (hosts and timing.run_pages and timing.worker_seconds and seconds > 0):
-        return None
-    main = hosts[0]
-    connections = settings["connections"]
-    main_share = main.requests / sum(host.requests for host in hosts)
-    in_flight = timing.request_seconds / seconds
-    cpu = timing.cpu_seconds / timing.worker_seconds
-    database = timing.database_seconds / timing.worker_seconds
-    delay = max(settings["delay"], main.crawl_delay)
-    answers = f"answers take {main.mean_ms:,.0f} ms"
-
-    if timing.pause_seconds > 0.4 * seconds * len(hosts):
-        return "the server", "it was down or asked for pauses", "a --delay may keep it from that"
-    if delay and timing.run_pages * main_share * (delay + main.mean_ms / 1000) > 0.5 * seconds:
-        if main.crawl_delay > settings["delay"]:
-            return (
-                "the delay",
-                f"robots.txt asks for {delay:g} s",
-                "only its Crawl-delay can change that",
-            )
-        return "the delay", f"{delay:g} s between requests", "lower --delay"
-    if database > 0.3:
-        advice = "use a faster disk, or --no-store-bodies"
-        return "the database", f"workers waited for it {database:.0%} of the time", advice
-    if cpu > 0.5:
-        return (
-            "CPU",
-            f"workers computed {min(cpu, 1):.0%} of the time",
-            "more cores and --workers help",
-        )
-    if main.throttled_to:
-        evidence = (
-            f"it slows down under load, so it gets {counted(main.throttled_to, 'connection')}"
-        )
-        return "the server", evidence, "more --connections would not help"
-    if in_flight * main_share > 0.6 * connections:
-        evidence = f"{in_flight * main_share:.1f} of {connections} were busy, and {answers}"
-        return "the connection limit", evidence, "raise --connections if the server can take it"
-    if in_flight > 0.6 * settings["max_connections"]:
-        return "the connection limit", f"{in_flight:.0f} were busy", "raise --max-connections"
-    return (
-        "the server",
-        f"{answers}, and few URLs were known at a time",
-        "--sitemaps may find them sooner",
     )
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from crawler.report.site import Node, View
+from crawler.report.site import Node
+from crawler.report.view import View
 from crawler.text import printable, shorten
 
 # Deeper levels are numbered, not indented, so that the output grows no faster than the site.

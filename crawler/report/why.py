@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from crawler.errors import CrawlerError
 from crawler.report.site import Node, Site
@@ -62,14 +63,10 @@ def why(db: Database, typed: str) -> Iterator[str]:
     path = _path_to(db, site, site.nodes[entry.id])
     yield entry.url
     yield "It is a start URL." if entry.is_start else "Reached by:"
-    for before, step in zip([None, *path], path if len(path) > 1 else [], strict=False):
-        how = (
-            "start"
-            if not before
-            else "redirect"
-            if before.entry.location == step.entry.url
-            else "link"
-        )
+    if len(path) > 1:
+        yield f"  {'start':>8}  {path[0].entry.url}"
+    for before, step in pairwise(path):
+        how = "redirect" if before.entry.location == step.entry.url else "link"
         yield f"  {how:>8}  {step.entry.url}"
     for attempt, failed_at, error in queries.failures(db, entry.id):
         yield f"Attempt {attempt}, {datetime.fromtimestamp(failed_at, UTC):%F %T} UTC: {error}"

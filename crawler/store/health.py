@@ -13,6 +13,8 @@ _LONGEST_PROBE_WAIT = 10
 
 @dataclass
 class _Health:
+    """In the order of the batch's columns."""
+
     requests: int = 0
     seconds: float = 0
     given_back: int = 0

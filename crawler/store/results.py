@@ -1,8 +1,8 @@
 """Stores a batch of outcomes: pages, their edges and the URLs that they lead to."""
 
-from itertools import chain, compress
-from typing import Any
+from itertools import compress
 
+from crawler.links import Links
 from crawler.model import Outcome, Role
 from crawler.policy.admission import Reach
 from crawler.store import hosts, pages, record
@@ -32,9 +32,11 @@ class Results:
         pages.insert(db, kept, now)
         pages.touch(db, [outcome for outcome in kept if outcome.verdict == "unchanged"], now)
         self._pages = {outcome.task.id: outcome.page for outcome in kept if outcome.page}
-        urls = chain.from_iterable(page.links.urls for page in self._pages.values())
-        # The target of each link, page after page.
-        self._targets = graph.nodes.of(urls)
+        # The links of all these pages, one page after another, and the target of each.
+        self._links = Links()
+        for page in self._pages.values():
+            self._links.extend(page.links)
+        self._targets = graph.nodes.of(self._links.urls)
         self._edges_left: list[bool] | None = None
         if db.locks_late:
             self._edges_left = [not node.id for node in self._targets]
@@ -84,16 +86,13 @@ class Results:
         budgets.save()
 
     def _insert_edges(self, chosen: list[bool] | None) -> None:
-        columns: list[list[Any]] = [[], [], [node.id for node in self._targets], [], [], [], []]
-        sources, positions, _, kinds, texts, fragments, nofollows = columns
+        sources: list[int] = []
+        positions: list[int] = []
         for id, page in self._pages.items():
-            links = page.links
-            sources += [id] * len(links.urls)
-            positions += range(len(links.urls))
-            kinds += links.kinds
-            texts += links.texts
-            fragments += links.fragments
-            nofollows += links.nofollows
+            sources += [id] * len(page.links)
+            positions += range(len(page.links))
+        targets = [node.id for node in self._targets]
+        columns = [sources, positions, targets, *self._links.columns[1:]]
         self._db.run_columns(
             """INSERT INTO edges SELECT source, position, target, kind, nullif(text, ''),
                 nullif(fragment, ''), nofollow FROM batch""",

@@ -39,15 +39,10 @@ class Access:
         host = headers.get("host", "").lower()
         if not self._is_own(hostname_of(host)):
             raise Refusal(403, "this Host is not the server's; --allow-host adds a name")
-        if headers.get("origin", f"http://{host}").lower() not in (
-            f"http://{host}",
-            f"https://{host}",
-        ):
+        own_origins = (f"http://{host}", f"https://{host}")
+        if headers.get("origin", own_origins[0]).lower() not in own_origins:
             raise Refusal(403, "requests from other sites are refused")
-        given = headers.get("authorization", "").encode()
-        if (
-            self.token
-            and needs_token
-            and not secrets.compare_digest(given, f"Bearer {self.token}".encode())
-        ):
+        given, expected = headers.get("authorization", ""), f"Bearer {self.token}"
+        is_known = secrets.compare_digest(given.encode(), expected.encode())
+        if self.token and needs_token and not is_known:
             raise Refusal(401, "this server needs its token, as `Authorization: Bearer TOKEN`")

@@ -46,11 +46,8 @@ class _Running:
 
 class Jobs:
     def __init__(self, folder: Path, most_running: int, fixed_settings: dict[str, Any]) -> None:
-        self._folder, self._most_running, self._fixed = (
-            folder.resolve(),
-            most_running,
-            fixed_settings,
-        )
+        self._folder = folder.resolve()
+        self._most_running, self._fixed = most_running, fixed_settings
         self._lock = threading.RLock()
         self._jobs: dict[str, Stored] = {}
         self._running: dict[str, _Running] = {}
