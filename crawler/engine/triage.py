@@ -7,13 +7,7 @@ from crawler.config.model import Settings
 from crawler.engine.lane import Slot
 from crawler.engine.sender import Sender
 from crawler.errors import CrawlerError, PageError, Refused
-from crawler.fetch.retry import (
-    UNREACHABLE,
-    RetryPolicy,
-    StatusError,
-    is_overload,
-    may_be_outage,
-)
+from crawler.fetch.retry import UNREACHABLE, RetryPolicy, StatusError, is_overload, may_be_outage
 from crawler.logs import Log
 from crawler.model import Outcome, Task
 from crawler.policy.scope import Scope

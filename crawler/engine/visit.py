@@ -13,10 +13,7 @@ from crawler.engine.triage import Triage
 from crawler.errors import PageError, Refused
 from crawler.fetch.base import Response
 from crawler.fetch.downloads import Download
-from crawler.fetch.retry import (
-    RETRIED_STATUSES,
-    StatusError,
-)
+from crawler.fetch.retry import RETRIED_STATUSES, StatusError
 from crawler.logs import Log
 from crawler.model import Outcome, Page, Task
 from crawler.parse.headers import REDIRECTS, header_url
@@ -82,6 +79,7 @@ class Visitor:
         except BaseException as error:
             return self._triage.judge(task, slot, error)
         if page:
+            # The download had ended before the parser began.
             page.held_up = 0
         return self._outcome(task, response, page)
 

@@ -1,4 +1,4 @@
-"""A worker process: fetch threads, and a main loop that takes their work to the database."""
+"""A worker process: its main loop takes the work of its threads to the database."""
 
 import signal
 import time

@@ -36,13 +36,15 @@ class Response:
     # Each Set-Cookie header.
     cookies: list[str] = field(default_factory=list)
     close: Callable[[], None] = _nothing
-    media_type: str | None = field(init=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.headers, Fields):
             self.headers = {k.lower(): v.replace("\0", " ") for k, v in self.headers.items()}
+
+    @property
+    def media_type(self) -> str | None:
         declared = self.headers.get("content-type", "").partition(";")[0].partition(",")[0]
-        self.media_type = declared.strip().lower()[:100] or None
+        return declared.strip().lower()[:100] or None
 
     @property
     def chunks(self) -> Iterable[bytes]:

@@ -25,7 +25,7 @@ _WORDS = {
     "unique": ("UNIQUE", ""),
     "hashed": ("", "USING hash "),
     "materialized": ("MATERIALIZED", ""),
-    # Kept in the file, for the sqlite3 shell: with its own 2 MB, `links` is three times slower.
+    # Kept in the file, for the sqlite3 shell: with its own 2 MB, `links` takes twice as long.
     "suggest_cache": ("PRAGMA default_cache_size = 16000", ""),
     "find": ("instr", "strpos"),
     "each_name": ("json_each(a.names)", "json_array_elements_text(a.names::json)"),
