@@ -77,6 +77,7 @@ MARKUP = texts(
     ),
     *(
         '<i style="background:URL(v)">',
+        '<meta name=x style="background:url(m)">',
         "</body></html>",
         "<iframe src=f></iframe>",
         "<svg><title>S</title></svg>",
@@ -109,6 +110,11 @@ def test_rewriting_sees_the_links_that_parsing_does(markup):
 def test_a_link_is_found_after(before):
     link = parse(before + "<a href='/é'>go <b>on</b></a>", piece=4099).links[-1]
     assert (link.url, link.text) == ("http://a.test/%C3%A9", "go on")
+
+
+def test_a_link_ends_where_the_next_begins():
+    links = parse("<a href=x>one <b><a href=y>two").links
+    assert [link.text for link in links] == ["one", "two"]
 
 
 def test_the_title_as_a_browser_shows_it():

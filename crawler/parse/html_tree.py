@@ -28,7 +28,9 @@ _parser = etree.HTMLParser(
 
 
 def scan_tree(body: bytes, encoding: str, wants_text: bool) -> Scan | None:
-    """None if a tree would be wrong: with a template, over 2,048 levels, or tags after </html>."""
+    """None if a tree would be wrong: with a template, a link in a link, over 2,048 levels, or
+    tags after </html>.
+    """
     markup = to_unicode(body, encoding).encode()
     with _lock:
         return _scan(markup, Scan(encoding), wants_text)
@@ -53,13 +55,15 @@ def _scan(markup: bytes, scan: Scan, wants_text: bool) -> Scan | None:
             scan.add_text(tag, element.text or "", inside)
         else:
             scan.add_other(tag, element, inside)
-    _add_links(scan, root)
+    if not _add_links(scan, root):
+        return None
     if wants_text:
         scan.text = " ".join(_VISIBLE_TEXT(root))[:MOST_VISIBLE_TEXT]
     return scan
 
 
-def _add_links(scan: Scan, root: Any) -> None:
+def _add_links(scan: Scan, root: Any) -> bool:
+    """False at a link that holds another, where a browser would have ended it."""
     links, text_at = scan.links, scan.links.get
     get: Any = etree._Element.get
     for element in root.iter("a"):
@@ -70,11 +74,16 @@ def _add_links(scan: Scan, root: Any) -> None:
         if rel := get(element, b"rel"):
             href = scan.marked(href, rel)
         if not text_at(href):
-            links[href] = _text_of(element) if len(element) else element.text or ""
+            if (text := _text_of(element) if len(element) else element.text or "") is None:
+                return False
+            links[href] = text
+    return True
 
 
-def _text_of(element: Any) -> str:
+def _text_of(element: Any) -> str | None:
     child = element[0]
     if len(element) == 1 and not len(child):
         return f"{element.text or ''}{child.text or ''}{child.tail or ''}"
+    if next(element.iterdescendants("a"), None) is not None:
+        return None
     return etree.tostring(element, method="text", encoding=str, with_tail=False)

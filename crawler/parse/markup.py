@@ -132,7 +132,7 @@ def rewrite_html(text: str, replace: Replacer, offset: int = 0) -> str:
 
 def _may_hold_url(tag: str, attributes: str) -> bool:
     if tag == "meta":
-        return "http-equiv" in attributes.lower()
+        return "http-equiv" in (lowered := attributes.lower()) or "style" in lowered
     return tag in URL_TAGS or tag in ("base", "form") or "(" in attributes
 
 
