@@ -27,7 +27,7 @@ def _outcome(task: Task, links: int) -> Outcome:
     targets = [number * 2 + 1, number * 2 + 2, *range(links - 2)]
     found = [Link(f"http://site.invalid/{target}", text="a link") for target in targets]
     digest = hashlib.sha256(task.url.encode()).hexdigest()
-    page = Page(Parsed(found, "Title", anchors=["a"]), "text/html", 7000, digest, os.urandom(500))
+    page = Page(Parsed(title="Title", anchors=["a"]), "text/html", 7000, digest, os.urandom(500))
     page.links = Links(found)
     return Outcome(task, "done", 200, page, elapsed=0.01)
 

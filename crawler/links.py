@@ -27,7 +27,7 @@ def from_the_end(hops: Mapping[str, str]) -> list[str]:
 
 class Links:
     """A crawl meets links by the million, and columns pass from parser to database with no
-    Python code run for each. In a column, empty text stands for None.
+    object made for each. In a column, empty text stands for None.
     """
 
     __slots__ = ("fragments", "kinds", "nofollows", "texts", "urls")

@@ -40,7 +40,9 @@ class Reader:
         media_type = response.media_type
         return media_type in HTML_TYPES and media_type not in self._toolkit.plugin_types
 
-    def read(self, task: Task, response: Response, download: Download | None) -> Page | None:
+    def read(
+        self, task: Task, in_scope: bool, response: Response, download: Download | None
+    ) -> Page | None:
         """None if the page is the same as it was last time."""
         headers = response.headers
         page = Page(
@@ -48,7 +50,7 @@ class Reader:
             response.media_type,
             response.length,
             headers=meaningful(headers),
-            in_scope=task.url in self._scope,
+            in_scope=in_scope,
         )
         if response.status in REDIRECTS and "location" in headers:
             apply_location(page, task.url, headers["location"])

@@ -66,16 +66,17 @@ class Visitor:
                 raise PageError("connection", "the server sent only a part of the page")
             if status == 304 and extra:
                 return self._outcome(task, response, None)
+            read = partial(self._reader.read, task, in_scope, response, download)
             is_usual = in_scope and status == 200 and self._reader.has_own_parser(response)
             if is_usual and (size := response.buffer(TREE_LIMIT)) is not None:
-                return Unparsed(size, partial(self._parse, task, slot, response, download))
-            return self._outcome(task, response, self._reader.read(task, response, download))
+                return Unparsed(size, partial(self._parse, task, slot, response, read))
+            return self._outcome(task, response, read())
 
     def _parse(
-        self, task: Task, slot: Slot, response: Response, download: Download | None
+        self, task: Task, slot: Slot, response: Response, read: Callable[[], Page | None]
     ) -> Outcome:
         try:
-            page = self._reader.read(task, response, download)
+            page = read()
         except BaseException as error:
             return self._triage.judge(task, slot, error)
         if page:

@@ -11,7 +11,7 @@ from urllib3.util.connection import create_connection
 from crawler.fetch.answer import Answer
 from crawler.fetch.guard import Guard
 from crawler.fetch.watchdog import Watch
-from crawler.urls import host_of
+from crawler.urls import host_of, target_of
 
 
 class Sending(threading.local):
@@ -29,9 +29,8 @@ class Connection(HTTPConnection):
     def request(self, method: str, *arguments: Any, **options: Any) -> None:
         # The target comes from `sending`, since requests and urllib3 rewrite its escapes.
         url = sending.url.replace(" ", "%20")
-        _, _, host, path = url.split("/", 3)
-        target = url if self.proxy and self.proxy_is_forwarding else f"/{path}"
-        fields = {"Host": host, **options["headers"]}
+        target = url if self.proxy and self.proxy_is_forwarding else target_of(url)
+        fields = {"Host": host_of(url), **options["headers"]}
         lines = [f"{method} {target} HTTP/1.1", *map(": ".join, fields.items())]
         if "\r" in (text := "".join(lines)) or "\n" in text:
             raise ValueError("a request header holds a line break")

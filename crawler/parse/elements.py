@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from crawler.parse.attributes import attribute_urls, is_nofollow
-from crawler.parse.robots import PRODUCT_TOKEN
-from crawler.parse.scan import Element
+from crawler.parse.scan import Element, has_directives
 
 LONGEST_LINK_TEXT = 200
 _LONGEST_CACHED, _MOST_CACHED = 1000, 4000
@@ -29,7 +28,7 @@ def _read(element: Element) -> Meaning | None:
         (span.href, "link" if tag == "noscript meta" else span.kind)
         for _, span in attribute_urls(tag.removeprefix("noscript "), attributes)
     )
-    for_robots = tag == "meta" and attributes.get("name", "").lower() in ("robots", PRODUCT_TOKEN)
+    for_robots = tag == "meta" and has_directives(attributes)
     meaning = Meaning(
         hrefs,
         attributes.get("alt", "")[:LONGEST_LINK_TEXT] or None,

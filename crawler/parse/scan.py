@@ -50,5 +50,8 @@ class Scan:
 
 def is_for_crawlers(meta: Any) -> bool:
     """Most <meta> tags are not, and those differ from page to page, so they are left out early."""
-    name = meta.get("name", "").lower()
-    return name in ("robots", PRODUCT_TOKEN) or meta.get("http-equiv") is not None
+    return has_directives(meta) or meta.get("http-equiv") is not None
+
+
+def has_directives(meta: Any) -> bool:
+    return meta.get("name", "").lower() in ("robots", PRODUCT_TOKEN)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from crawler.config.model import Settings
 from crawler.patterns import Patterns
+from crawler.urls import path_of
 
 
 class UrlFilter(Protocol):
@@ -37,7 +38,7 @@ def trap_filter(settings: Settings) -> UrlFilter:
             return f"longer than max_url_length ({settings.max_url_length})"
         if url.count("&") >= settings.max_params:
             return f"more query parameters than max_params ({settings.max_params})"
-        segments = url.partition("?")[0].split("/")[3:]
+        segments = path_of(url).split("/")[1:]
         if len(segments) - len(set(segments)) >= settings.max_repeats:
             # Numbers repeat in honest paths, such as map tiles and sharded ids.
             counts = Counter(segment for segment in segments if not segment.isdigit())
