@@ -43,7 +43,7 @@ def parse_html(document: Document) -> Parsed:
             if url := resolver(span.href)[0]:
                 links.add(url, "asset", None, None, 0)
     links.drop_repeats()
-    document.check_count(max(len(links.urls), len(scan.anchors)))
+    document.check_count(max(len(links.urls), scan.anchor_count))
     parsed = Parsed(links, encoding=scan.encoding, anchors=_anchors(scan), text=scan.text)
     if scan.title is not None:
         parsed.title = _ASCII_SPACE.sub(" ", scan.title).strip(" ")[:LONGEST_TEXT]
@@ -106,6 +106,7 @@ def _add_other_links(
 
 
 def _anchors(scan: Scan) -> list[str]:
+    anchors = scan.ids + scan.names
     # Fragments are stored decoded, so a name with escapes in it must match in that form too.
-    decoded = [unquote(name).replace("\0", "\ufffd") for name in scan.anchors if "%" in name]
-    return scan.anchors + decoded
+    decoded = [unquote(name).replace("\0", "\ufffd") for name in anchors if "%" in name]
+    return anchors + decoded

@@ -48,7 +48,7 @@ class _Target:
         if self._templates:
             return
         if "id" in attributes:
-            self._scan.anchors.append(attributes["id"])
+            self._scan.ids.append(attributes["id"])
         if "style" in attributes and "(" in attributes["style"]:
             self._scan.style_attributes.append(attributes["style"])
         if tag == "a":
@@ -60,7 +60,7 @@ class _Target:
         if self._link is not None:
             self._end_link()
         if attributes.get("name"):
-            self._scan.anchors.append(attributes["name"])
+            self._scan.names.append(attributes["name"])
         if "href" in attributes:
             self._link = attributes["href"]
             if "rel" in attributes:
@@ -121,7 +121,7 @@ def scan_stream(chunks: Iterator[bytes], encoding: str, document: Document) -> S
     for piece in _pieces(codecs.iterdecode(chunks, encoding, "replace")):
         parser.feed(_TEMPLATE_END.sub("<end-template", piece).encode())
         target.hand_out_text()
-        document.check_count(max(len(scan.links) + len(scan.others), len(scan.anchors)))
+        document.check_count(max(len(scan.links) + len(scan.others), scan.anchor_count))
         if time.thread_time() > deadline:
             raise Refused("max_parse_time", f"over {document.settings.max_parse_time:g} s to parse")
     parser.close()

@@ -40,7 +40,7 @@ def _scan(markup: bytes, scan: Scan, wants_text: bool) -> Scan | None:
     root: Any = etree.fromstring(markup, _parser)
     if root is None or root.getnext() is not None or _parser.error_log.filter_from_fatals():
         return None
-    scan.anchors = _IDS(root)
+    scan.ids = _IDS(root)
     if _MAY_HAVE_STYLE_URL.search(markup):
         scan.style_attributes = _STYLES(root)
     for element in root.iter(_TAGS):
@@ -68,7 +68,7 @@ def _add_links(scan: Scan, root: Any) -> bool:
     get: Any = etree._Element.get
     for element in root.iter("a"):
         if name := get(element, b"name"):
-            scan.anchors.append(name)
+            scan.names.append(name)
         if (href := get(element, b"href")) is None:
             continue
         if rel := get(element, b"rel"):

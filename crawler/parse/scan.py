@@ -23,11 +23,17 @@ class Scan:
     links: dict[str, str] = field(default_factory=dict)
     has_nofollow: bool = False
     others: list[Element] = field(default_factory=list)
-    anchors: list[str] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    # Of <a name=...>.
+    names: list[str] = field(default_factory=list)
     style_sheets: list[str] = field(default_factory=list)
     style_attributes: list[str] = field(default_factory=list)
     title: str | None = None
     text: str = ""
+
+    @property
+    def anchor_count(self) -> int:
+        return len(self.ids) + len(self.names)
 
     def marked(self, href: str, rel: str) -> str:
         """The key in `links` for a link with a rel attribute."""
