@@ -24,6 +24,8 @@ class Role:
     BOUNCED = 64
     # Given to the crawl, not found by it. Unlike START, it does not pass through redirects.
     SEED = 128
+    # A link to it asks for confirmation, or names a method other than GET.
+    ACTION = 256
 
 
 @dataclass(slots=True)

@@ -9,6 +9,10 @@ from ada_url import join_url
 # Longer URLs are kept only as far as this, which is past any allowed max_url_length.
 LONGEST_KEPT = 40_000
 _PATH_PARAMETER = re.compile(r";([^;/=]+)=[^;/]*")
+# Browsers take backslashes for slashes, need none after a scheme, and drop tabs and line breaks.
+_USER_INFO = re.compile(
+    r"((?:\b(?:https?|ftp):|[/\\]\s*[/\\])[/\\\s]*+)[^/\\?#]{0,2000}@", re.IGNORECASE
+)
 
 
 def origin_of(url: str) -> str:
@@ -55,6 +59,11 @@ def resolve(base: str, href: str) -> str | None:
         scheme, _, authority, rest = url.split("/", 3)
         url = f"{scheme}//{authority.rpartition('@')[2]}/{rest}"
     return url[:LONGEST_KEPT]
+
+
+def without_password(written: str) -> str:
+    """An address as a page spells it, fit to be shown."""
+    return _USER_INFO.sub(r"\1***@", written) if "@" in written else written
 
 
 def normalize(url: str) -> str | None:

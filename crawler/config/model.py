@@ -11,6 +11,8 @@ from crawler.config.start import check_start_url, is_folder
 from crawler.patterns import Pattern
 from crawler.urls import normalize, origin_of
 
+_PLAIN_HEADER = re.compile(r"accept(-\w+)?|cache-control|dnt|from|user-agent", re.IGNORECASE)
+
 
 @cache
 def usable_cores() -> list[int]:
@@ -53,6 +55,11 @@ def _order(value: str) -> str:
     if _lower(value) not in ("breadth", "depth"):
         raise ValueError(f"should be 'breadth', 'depth' or a module:object, not {value!r}")
     return str(_lower(value))
+
+
+def is_plain_header(name: str) -> bool:
+    """Any other header may hold a secret."""
+    return bool(_PLAIN_HEADER.fullmatch(name))
 
 
 def header_text(value: str) -> str:
@@ -107,6 +114,9 @@ class Settings(BaseModel):
     robots: bool = _setting(True, "obey robots.txt")
     sitemaps: bool = _setting(False, "also fetch what the site's sitemaps list")
     obey_nofollow: bool = _setting(False, "do not follow nofollow links")
+    follow_unsafe: Annotated[list[PatternText], Many] = _setting(
+        [], "follow links that match, although they seem to act (log out, delete)"
+    )
     assets: bool = _setting(False, "also request images, scripts and stylesheets")
     external_assets: bool = _setting(False, "also request assets on other hosts")
     external: bool = _setting(False, "request each off-site link once, without crawling it")
@@ -164,6 +174,12 @@ class Settings(BaseModel):
     @property
     def folder(self) -> str | None:
         return next((start for start in self.start_urls if is_folder(start)), None)
+
+    @property
+    def has_credentials(self) -> bool:
+        """Whether the site may take the crawl for one of its users."""
+        given = self.auth or self.bearer_token or self.cookies
+        return bool(given) or not all(map(is_plain_header, self.headers))
 
     @property
     def worker_count(self) -> int:

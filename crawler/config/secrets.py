@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from crawler.config.model import Settings
+from crawler.config.model import Settings, is_plain_header
 from crawler.errors import SettingsError
 
 SECRET_KEYS = ("auth", "bearer_token", "proxy", "headers")
@@ -13,13 +13,8 @@ WITHHELD = "(withheld)"
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 # A reference, perhaps after a user name or an authentication scheme: no secret is written out.
 _ONLY_REFERENCES = re.compile(r"(\$\{\w+\}:|[\w.@-]+:|Bearer |Basic |Token )?\$\{\w+\}")
-_PLAIN_HEADER = re.compile(r"accept(-\w+)?|cache-control|dnt|from|user-agent", re.IGNORECASE)
 # These describe one run on one machine, not the crawl.
 _NOT_STORED = {"database", "log_level", "log_format", "log_file", "max_time", "browser"}
-
-
-def is_plain_header(name: str) -> bool:
-    return bool(_PLAIN_HEADER.fullmatch(name))
 
 
 def expand(text: str, setting: str) -> str:

@@ -10,6 +10,8 @@ from crawler.errors import Refused
 from crawler.fetch.base import Request, Response
 from crawler.fetch.body import limited
 from crawler.fetch.cookies import Jar
+from crawler.patterns import Patterns
+from crawler.policy.unsafe import why_acting
 from crawler.urls import host_of
 
 
@@ -43,6 +45,9 @@ class Sender:
         return response
 
     def _subrequest(self, slot: Slot, url: str) -> Response:
+        acts = self._settings.has_credentials and why_acting(url)
+        if acts and not Patterns(self._settings.follow_unsafe).first_match(url):
+            raise Refused("unsafe", f"{url} was not requested, since {acts}")
         if host_of(url) == slot.lane.host.name:
             self._check_robots(url)
         elif not self._settings.external_assets:

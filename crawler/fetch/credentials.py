@@ -3,8 +3,8 @@
 import base64
 from collections.abc import Iterable
 
-from crawler.config.model import Settings, header_text
-from crawler.config.secrets import expand, is_plain_header
+from crawler.config.model import Settings, header_text, is_plain_header
+from crawler.config.secrets import expand
 from crawler.errors import SettingsError
 from crawler.fetch.cookies import Jar, read_cookie_file
 from crawler.urls import host_of, origin_of

@@ -31,6 +31,13 @@ _REFRESH = re.compile(
     r"""\s*+([\d.]++)(?:\s*+[;,]|\s)\s*+(?:url\s*+=\s*+)?(?:'([^']*)|"([^"]*)|(.*))""",
     re.IGNORECASE | re.DOTALL | re.ASCII,
 )
+_METHOD_ATTRIBUTES = ("data-method", "data-turbo-method", "data-ajax-method")
+_ACTING_ATTRIBUTES = frozenset({
+    "data-confirm", "data-turbo-confirm", "data-ajax-confirm",
+    "hx-confirm", "hx-post", "hx-put", "hx-patch", "hx-delete",
+})  # fmt: skip
+# The attributes of an <a> that can make it more than a plain link.
+LINK_MODIFIERS = frozenset({"rel", "onclick", *_METHOD_ATTRIBUTES, *_ACTING_ATTRIBUTES})
 # A page that stays longer than this was meant to be read: its refresh is a timeout.
 _LONGEST_REDIRECT_WAIT = 60
 
@@ -68,6 +75,14 @@ def attribute_urls(tag: str, attributes: Mapping[str, str]) -> Iterator[tuple[st
 
 def is_nofollow(rel: str) -> int:
     return int("nofollow" in rel.lower().replace(",", " ").split())
+
+
+def is_action(attributes: Mapping[str, str]) -> bool:
+    """Whether a click on this link would ask for confirmation, or send something but a GET."""
+    methods = {attributes.get(name, "").strip().lower() for name in _METHOD_ATTRIBUTES}
+    if methods - {"", "get"} or "confirm(" in attributes.get("onclick", ""):
+        return True
+    return not _ACTING_ATTRIBUTES.isdisjoint(attributes)
 
 
 def refresh_url(content: str) -> Span | None:

@@ -12,6 +12,7 @@ from crawler.parse.attributes import refresh_url
 from crawler.parse.resolver import Resolver
 from crawler.parse.robots import apply_directives
 from crawler.text import printable
+from crawler.urls import without_password
 
 REDIRECTS = frozenset({300, 301, 302, 303, 307, 308})
 _MEANINGFUL = ("content-type", "x-robots-tag", "refresh", "link")
@@ -34,7 +35,7 @@ def apply_location(page: Page, url: str, location: str) -> None:
     if target and href.strip():
         page.links.add(target, "redirect", None, fragment, 0)
     elif _OTHER_SCHEME.match(href):
-        page.location = printable(href[:2000])
+        page.location = printable(without_password(href[:2000]))
 
 
 def apply_headers(page: Page, url: str, headers: Mapping[str, str]) -> None:

@@ -18,7 +18,7 @@ from crawler.parse.html_tree import scan_tree
 from crawler.parse.resolver import Resolver
 from crawler.parse.robots import apply_directives
 from crawler.parse.scan import LONGEST_TEXT, NOFOLLOW_MARK, Scan
-from crawler.urls import resolve
+from crawler.urls import resolve, without_password
 
 # A tree is faster, but needs ten times the page's size.
 TREE_LIMIT = 2 << 20
@@ -38,6 +38,10 @@ def parse_html(document: Document) -> Parsed:
     resolver = Resolver(base_url(document.url, bases), scan.encoding)
     links = _anchor_links(scan, resolver)
     _add_other_links(links, meanings, resolver, document.url)
+    for href in scan.actions:
+        url, fragment = resolver(href)
+        if url:
+            links.add(url, "action", None, fragment, 0)
     for style in scan.style_attributes + scan.style_sheets:
         for span in css_urls(style):
             if url := resolver(span.href)[0]:
@@ -82,6 +86,9 @@ def _anchor_links(scan: Scan, resolver: Resolver) -> Links:
     links.urls = list(filter(None, urls))
     links.kinds = ["link"] * len(links.urls)
     links.texts = [" ".join(text.split())[:LONGEST_LINK_TEXT] for text in scan.links.values()]
+    # A link's text is often its address.
+    if "@" in "".join(links.texts):
+        links.texts = list(map(without_password, links.texts))
     if len(links.urls) < len(urls):
         links.texts = list(compress(links.texts, urls))
         links.fragments = list(compress(links.fragments, urls))

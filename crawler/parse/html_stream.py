@@ -62,9 +62,7 @@ class _Target:
         if attributes.get("name"):
             self._scan.names.append(attributes["name"])
         if "href" in attributes:
-            self._link = attributes["href"]
-            if "rel" in attributes:
-                self._link = self._scan.marked(self._link, attributes["rel"])
+            self._link = self._scan.key_for(attributes)
 
     def _start_other(self, tag: str, attributes: Mapping[str, str]) -> None:
         if tag == "meta" and not is_for_crawlers(attributes):
@@ -121,7 +119,9 @@ def scan_stream(chunks: Iterator[bytes], encoding: str, document: Document) -> S
     for piece in _pieces(codecs.iterdecode(chunks, encoding, "replace")):
         parser.feed(_TEMPLATE_END.sub("<end-template", piece).encode())
         target.hand_out_text()
-        document.check_count(max(len(scan.links) + len(scan.others), scan.anchor_count))
+        document.check_count(
+            max(len(scan.links) + len(scan.others) + len(scan.actions), scan.anchor_count)
+        )
         if time.thread_time() > deadline:
             raise Refused("max_parse_time", f"over {document.settings.max_parse_time:g} s to parse")
     parser.close()

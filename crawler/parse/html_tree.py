@@ -7,10 +7,12 @@ from typing import Any
 from lxml import etree
 from w3lib.encoding import to_unicode
 
+from crawler.parse.attributes import LINK_MODIFIERS
 from crawler.parse.css import CSS_URL_HINT
 from crawler.parse.scan import MOST_VISIBLE_TEXT, OTHER_TAGS, Scan, is_for_crawlers
 
 _TAGS = ("template", *OTHER_TAGS)
+_UNUSUAL = LINK_MODIFIERS | {"name"}
 _MAY_HAVE_STYLE_URL = re.compile(CSS_URL_HINT.encode())
 _IDS, _STYLES, _VISIBLE_TEXT = (
     etree.XPath(path, smart_strings=False, regexp=False)
@@ -67,13 +69,13 @@ def _add_links(scan: Scan, root: Any) -> bool:
     links, text_at = scan.links, scan.links.get
     get: Any = etree._Element.get
     for element in root.iter("a"):
-        if name := get(element, b"name"):
-            scan.names.append(name)
-        if (href := get(element, b"href")) is None:
-            continue
-        if rel := get(element, b"rel"):
-            href = scan.marked(href, rel)
-        if not text_at(href):
+        href = get(element, b"href")
+        if not _UNUSUAL.isdisjoint(element.keys()):
+            if name := element.get("name"):
+                scan.names.append(name)
+            if href is not None:
+                href = scan.key_for(element.attrib)
+        if href is not None and not text_at(href):
             if (text := _text_of(element) if len(element) else element.text or "") is None:
                 return False
             links[href] = text

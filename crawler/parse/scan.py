@@ -1,9 +1,10 @@
 """The parts of an HTML page that matter to a crawler, as a tree or a stream gives them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from crawler.parse.attributes import URL_TAGS, is_nofollow
+from crawler.parse.attributes import URL_TAGS, is_action, is_nofollow
 from crawler.parse.robots import PRODUCT_TOKEN
 
 LONGEST_TEXT = 1000
@@ -22,6 +23,8 @@ class Scan:
     # The href of each <a>, with the text of the first such link that has any.
     links: dict[str, str] = field(default_factory=dict)
     has_nofollow: bool = False
+    # The href of each <a> that acts. Those are not in `links`.
+    actions: list[str] = field(default_factory=list)
     others: list[Element] = field(default_factory=list)
     ids: list[str] = field(default_factory=list)
     # Of <a name=...>.
@@ -35,9 +38,13 @@ class Scan:
     def anchor_count(self) -> int:
         return len(self.ids) + len(self.names)
 
-    def marked(self, href: str, rel: str) -> str:
-        """The key in `links` for a link with a rel attribute."""
-        if not is_nofollow(rel):
+    def key_for(self, attributes: Mapping[str, str]) -> str | None:
+        """The key in `links` for an <a> with an href. None for one that acts, which is noted."""
+        href = attributes["href"]
+        if is_action(attributes):
+            self.actions.append(href)
+            return None
+        if not is_nofollow(attributes.get("rel", "")):
             return href
         self.has_nofollow = True
         return NOFOLLOW_MARK + href

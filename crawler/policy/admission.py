@@ -1,21 +1,27 @@
 """Whether a URL is to be fetched, given how the crawl has reached it."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from crawler.config.model import Settings
 from crawler.config.start import seed_urls
 from crawler.model import UNREACHED, Role
+from crawler.patterns import Patterns
 from crawler.policy.filters import exclude_filter, include_filter, trap_filter
 from crawler.policy.ordering import Ordering, breadth_first
 from crawler.policy.scope import Scope
-from crawler.urls import host_of
+from crawler.policy.unsafe import why_unsafe
+from crawler.urls import host_of, path_of
 
 # The settings that can change a verdict of `Admission.judge`.
 ADMISSION_SETTINGS = (
     *("scope", "include", "exclude", "max_depth", "order", "obey_nofollow", "assets"),
     *("external_assets", "external", "max_url_length", "max_redirects", "max_repeats"),
-    *("max_params", "sitemaps"),
+    *("max_params", "sitemaps", "follow_unsafe", "auth", "bearer_token", "cookies", "headers"),
+)
+_STATIC_FILE = re.compile(
+    r"\.(css|m?js|png|gif|jpe?g|svg|webp|avif|ico|woff2?|[ot]tf|eot|mp[34]|webm)$", re.IGNORECASE
 )
 
 
@@ -43,6 +49,8 @@ class Admission:
         self._excluded = exclude_filter(settings.exclude)
         self._not_included = include_filter(settings.include)
         self._trapped = trap_filter(settings)
+        self._followed_anyway = Patterns(settings.follow_unsafe)
+        self._logged_in = settings.has_credentials
 
     def follow(self, source: Reach, kind: str, nofollow: int, vouched: bool) -> Reach:
         """How an edge reaches its target."""
@@ -55,6 +63,8 @@ class Admission:
         if kind == "index":
             # Indexes that list indexes count as redirects, which ends an endless chain.
             return Reach(source.depth, Role.SITEMAP | trust, source.redirects + 1)
+        if kind == "action":
+            return Reach(source.depth + 1, Role.ACTION | trust, 0)
         role = Role.NOFOLLOW if nofollow and self.settings.obey_nofollow else Role.PAGE
         return Reach(source.depth + 1, role | trust, 0)
 
@@ -65,8 +75,14 @@ class Admission:
             return Skip("unlinked", "nothing links to it any more")
         if roles & Role.SEED and url in self.seeds:
             return None
+        if roles & Role.ACTION and not roles & Role.PAGE:
+            if not self._followed_anyway.first_match(url):
+                return Skip("unsafe", "its links ask for confirmation, or are not sent as GET")
+            roles |= Role.PAGE
         if skip := self._unwanted(url, roles):
             return skip
+        if detail := self._unsafe(url, roles):
+            return Skip("unsafe", detail)
         if settings.exclude and (detail := self._excluded(url)):
             return Skip("excluded", detail)
         if not roles & (Role.START | Role.SITEMAP) and not self._wanted_asset(url, roles):
@@ -81,6 +97,14 @@ class Admission:
         if not roles & Role.VOUCHED:
             return Skip("trap", "linked only from pages that repeat others")
         return None
+
+    def _unsafe(self, url: str, roles: int) -> str | None:
+        detail = why_unsafe(url, self._logged_in)
+        if not detail or self._followed_anyway.first_match(url):
+            return None
+        # Every visitor's browser loads /icons/delete/16.png, so that does nothing.
+        is_static_asset = roles & Role.ASSET and _STATIC_FILE.search(path_of(url))
+        return None if is_static_asset else detail
 
     def _wanted_asset(self, url: str, roles: int) -> bool:
         settings = self.settings

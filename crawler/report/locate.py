@@ -10,7 +10,7 @@ from crawler.parse.html import base_url
 from crawler.parse.markup import base_hrefs, rewrite_css, rewrite_html
 from crawler.parse.resolver import Resolver
 from crawler.store.queries import Entry
-from crawler.urls import drop_parameters
+from crawler.urls import drop_parameters, without_password
 
 # A URL, and a fragment unless any will do.
 Wanted = tuple[str, str | None]
@@ -59,7 +59,7 @@ def locate(
     for position, key, href in hits:
         line += text.count("\n", counted_to, position)
         counted_to = position
-        found.setdefault(key, {})[Place(line, href)] = None
+        found.setdefault(key, {})[Place(line, without_password(href))] = None
     return {key: list(places) for key, places in found.items()}
 
 

@@ -46,6 +46,9 @@ def _path_to(db: Database, site: Site, node: Node) -> list[Node]:
 def _skip_rule(db: Database, entry: Entry) -> str:
     settings = record.read(db).settings
     reason = entry.reason or ""
+    if reason == "unsafe":
+        advice = "If it is only a page, --follow-unsafe PATTERN fetches it"
+        return f"a request could change the site, since {entry.detail}. {advice}"
     if entry.detail:
         return entry.detail
     if reason == "scope":
