@@ -43,6 +43,7 @@ class Parsed:
     values: dict[str, list[str]] = field(default_factory=dict)
     # The visible text, if the document asked for it.
     text: str = ""
+    password_fields: int = 0
 
 
 class Task(NamedTuple):
@@ -60,6 +61,28 @@ class Task(NamedTuple):
     old_headers: str | None = None
     etag: str | None = None
     last_modified: str | None = None
+    old_title: str | None = None
+    deferrals: int = 0
+    # It is asked only to see whether it still works, and its answer is not stored.
+    is_witness: bool = False
+
+    @property
+    def had_page(self) -> bool:
+        return self.old_status is not None and self.old_status < 300
+
+    @property
+    def had_good_answer(self) -> bool:
+        """A page or a redirect."""
+        return self.old_status is not None and self.old_status < 400
+
+
+class Symptom(NamedTuple):
+    """A sign that the crawl may be shut out. `text` is equal for answers that are alike."""
+
+    # A `change` counts only if a witness shows the same one. `renewed` is a witness's word that
+    # the redirects only renew the session.
+    kind: Literal["login", "ban", "change", "renewed"]
+    text: str
 
 
 class Signature(NamedTuple):
@@ -83,6 +106,7 @@ class Page:
     last_modified: str | None = None
     location: str | None = None
     in_scope: bool = True
+    is_login: bool = False
     signature: Signature | None = None
     # Its edges: what the parser found, and what the headers add.
     links: Links = field(default_factory=Links)
@@ -90,7 +114,8 @@ class Page:
     held_up: float = 0
 
 
-Verdict = Literal["done", "unchanged", "retry", "failed", "skipped", "outage"]
+# `deferred` is a 429, and like an outage it uses no attempt.
+Verdict = Literal["done", "unchanged", "retry", "deferred", "failed", "skipped", "outage"]
 
 
 @dataclass(slots=True)
@@ -111,6 +136,9 @@ class Outcome:
     overloaded: bool = False
     # Seconds until the body ended; 0 if no request was sent.
     elapsed: float = 0
+    symptom: Symptom | None = None
+    # For an outage in which the host answers, but turns the crawl away.
+    shut_out: Literal["login", "ban"] | None = None
 
 
 class Cookie(NamedTuple):

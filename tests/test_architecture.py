@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "engine": {"fetch", "parse", "policy", "store"},
     "report": {"parse", "policy", "store"},
     "mirror": {"parse", "store"},
-    "jobs": {"engine", "mirror", "policy", "report", "store"},
+    "jobs": {"engine", "mirror", "parse", "policy", "report", "store"},
     "api": {"jobs", "report", "store"},
     "web": {"api", "fetch", "jobs", "parse", "report", "store"},
     "cli": {"engine", "jobs", "report", "store", "web"},

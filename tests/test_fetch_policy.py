@@ -34,7 +34,8 @@ def visit(attempts=0, id=1, url=URL, **values):
 @pytest.mark.parametrize(
     ("status", "verdict"),
     [(s, "done") for s in (200, 204, 301, 400, 401, 404, 410, 501)]
-    + [(s, "retry") for s in (206, 408, 429, 500, 502, 503, 504)],
+    + [(s, "retry") for s in (206, 408, 500, 502, 503, 504)]
+    + [(429, "deferred")],
 )
 def test_which_statuses_are_final(web, status, verdict):
     web.get(URL, status=status)

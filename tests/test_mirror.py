@@ -188,9 +188,10 @@ def test_refreshing_a_mirror(cli, serve):
         "/b.bin": typed("application/octet-stream", "2"),
     }
     site.start()
-    cli("refresh", "--db", "copy/crawl.db")
-    assert contents(cli.folder / "copy") == {
-        "index.html": links("c.html", "b.bin").encode(),
-        "c.html": b"new",
-        "b.bin": b"2",
-    }
+    current = {"index.html": links("c.html", "b.bin").encode(), "c.html": b"new", "b.bin": b"2"}
+    summary = cli("refresh", "--db", "copy/crawl.db").stderr
+    assert contents(cli.folder / "copy") == current | {"a.html": b"old"}
+    assert "Saved 3 files" in summary and "--prune deletes them (1):" in summary
+    summary = cli("mirror", site.url, "copy", "--prune").stderr
+    assert contents(cli.folder / "copy") == current
+    assert "Deleted, since their pages are gone (1):" in summary

@@ -37,20 +37,30 @@ async def acrawl(*urls: str | Path, fresh: bool = False, **settings: Any) -> Res
 
 
 def resume(
-    database: str | Path = "crawl.db", *, retry_failed: bool = False, **settings: Any
+    database: str | Path = "crawl.db",
+    *,
+    retry_failed: bool = False,
+    force: bool = False,
+    prune: bool = False,
+    **settings: Any,
 ) -> Result:
     """Like `crawler resume`."""
-    return Crawl(Job("resume", settings | {"database": database}, retry_failed=retry_failed)).wait()
+    values = settings | {"database": database}
+    return Crawl(Job("resume", values, retry_failed=retry_failed, force=force, prune=prune)).wait()
 
 
-def refresh(database: str | Path = "crawl.db", **settings: Any) -> Result:
+def refresh(
+    database: str | Path = "crawl.db", *, force: bool = False, prune: bool = False, **settings: Any
+) -> Result:
     """Like `crawler refresh`."""
-    return Crawl(Job("refresh", settings | {"database": database})).wait()
+    return Crawl(Job("refresh", settings | {"database": database}, force=force, prune=prune)).wait()
 
 
-def make_mirror(url: str, folder: str | Path, *, convert: bool = True, **settings: Any) -> Result:
+def make_mirror(
+    url: str, folder: str | Path, *, convert: bool = True, prune: bool = False, **settings: Any
+) -> Result:
     """Like `crawler mirror`."""
-    return Crawl(mirror_job(settings | {"start_urls": [url]}, folder, convert)).wait()
+    return Crawl(mirror_job(settings | {"start_urls": [url]}, folder, convert, prune)).wait()
 
 
 def load(database: str | Path = "crawl.db") -> Result:

@@ -35,7 +35,7 @@ def command(
     **flags: Any,
 ) -> int:
     """With a URL or a folder it crawls afresh; without, it judges the crawl in --db.
-    The exit status is 1 if something is broken."""
+    The exit status is 1 if something is broken, or if the site shut the crawl out."""
     from crawler.report import check
     from crawler.report.findings import find_faults
     from crawler.store.connect import reading
@@ -62,7 +62,7 @@ def command(
                 return status
         with reading(database) as db:
             findings = find_faults(db, is_ignored)
-    if baseline and update_baseline:
+    if baseline and update_baseline and not findings.coverage.shut_out:
         write(check.baseline(findings), baseline)
         say(f"Wrote {counted(len(findings.broken), 'known failure')} to {baseline}.")
         return 0
@@ -70,6 +70,8 @@ def command(
         write_lines(check.text_lines(findings, show_all), output)
     else:
         write((check.as_json if format == "json" else check.as_junit)(findings), output)
+    if findings.coverage.shut_out:
+        raise CrawlerError(f"{findings.coverage.shut_out}, so the check cannot pass")
     if not (findings.complete or findings.broken):
         raise CrawlerError("the crawl is unfinished, so the check cannot pass")
     return int(bool(findings.broken))

@@ -11,6 +11,8 @@ from crawler.cli.output import say
 from crawler.errors import CrawlerError
 from crawler.jobs.job import Ending, Job
 
+prune_option = click.option("--prune", is_flag=True, help="delete a mirror's stale files")
+
 
 def crawl_flags(command: click.Command) -> click.Command:
     command.params += [
@@ -18,12 +20,17 @@ def crawl_flags(command: click.Command) -> click.Command:
             ["--print-urls"], is_flag=True, help="write each page's URL once it is stored"
         ),
         click.Option(["--quiet", "-q"], is_flag=True, help="show no progress and no summary"),
+        click.Option(
+            ["--force"],
+            is_flag=True,
+            help="accept the site's answers, even if it looks broken or shut",
+        ),
     ]
     return setting_flags(command)
 
 
-def continuation(action: Literal["resume", "refresh"], flags: dict[str, Any]) -> Job:
-    job = Job(action, given_values(flags))
+def continuation(action: Literal["resume", "refresh"], flags: dict[str, Any], prune: bool) -> Job:
+    job = Job(action, given_values(flags), prune=prune)
     # Replacing the stored patterns would send the crawl into all that they kept out.
     if flags["exclude"] and job.values["exclude"]:
         job.more_excludes = job.values.pop("exclude")
@@ -35,15 +42,16 @@ class Session:
 
     def __init__(self, flags: dict[str, Any]) -> None:
         self._print_urls, self.quiet = flags.pop("print_urls"), flags.pop("quiet")
+        self._force = flags.pop("force")
         self._config = flags["config"]
 
     def crawl(self, job: Job, summarise: bool = True) -> int:
         """Run the job and tell how it went. Returns the exit status."""
         from crawler.cli.progress import Progress
-        from crawler.config.load import build_settings
         from crawler.engine.supervisor import Stop
         from crawler.jobs.execute import execute
 
+        job.force = self._force
         stop = Stop()
         stop.on_signals()
         progress = Progress(stop, self._print_urls, self.quiet)
@@ -54,7 +62,7 @@ class Session:
             signal.signal(signal.SIGINT, signal.default_int_handler)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if summarise and not self.quiet:
-            self._summarise(job, ending, build_settings(job.values).database)
+            self._summarise(job, ending, job.database)
         if ending.error:
             raise CrawlerError(ending.error)
         stopped = ending.why == "stopped" and stop.first_signal != signal.SIGPIPE
@@ -80,11 +88,17 @@ class Session:
             headline = {"finished": "Finished", "out of time": "Time is up for"}.get(
                 ending.why, "Stopped"
             )
-            say(f"{headline} {status.start_urls[0]} ({db.name})")
+            # If it has not finished, that says enough.
+            caveat = ending.why == "finished" and status.coverage.caveat
+            line = f"{headline} {status.start_urls[0]} ({db.name})"
+            say(f"{line}, but {caveat}" if caveat else line)
             for line in status_lines(status, with_hosts=False):
                 say(line)
-            if record.read(db).mirror:
-                for line in mirror_lines(db, ending.left_alone):
+            stored = record.read(db)
+            if stored.mirror and stored.phase == "refreshing":
+                say("The mirror's files change only once the refresh is finished.")
+            elif stored.mirror:
+                for line in mirror_lines(db, ending.left_alone, ending.stale, ending.deleted):
                     say(line)
         if status.state != "finished":
             config = f" --config {shlex.quote(self._config)}" if self._config else ""

@@ -1,5 +1,6 @@
 """Makes a flag of every setting, and lays the flags over a config file."""
 
+import re
 from collections.abc import Callable
 from typing import Any, get_args, get_origin
 
@@ -23,7 +24,9 @@ def _option(name: str, field: FieldInfo) -> click.Option:
     if bool in (field.annotation, *get_args(field.annotation)):
         return click.Option([f"{flag}/--no-{flag[2:]}", name], default=None, help=meaning)
     choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
-    metavar = "|".join(choices) or ("TEXT" if "str" in str(field.annotation) else "N")
+    metavar = "|".join(choices) or (
+        "N" if re.search(r"\b(int|float)\b", str(field.annotation)) else "TEXT"
+    )
     names = [*_OTHER_NAMES.get(name, []), flag, name]
     return click.Option(names, multiple=kind in (list, dict), metavar=metavar, help=meaning)
 
@@ -34,15 +37,27 @@ def setting_flags(command: click.Command) -> click.Command:
     )
     fields = Settings.model_fields.items()
     command.params += [_option(name, field) for name, field in fields if name != "start_urls"]
+    command.params.append(
+        click.Option(
+            ["--login-field"],
+            multiple=True,
+            metavar="TEXT",
+            help="what to type into that form, as 'name=value' or 'name=${VARIABLE}'",
+        )
+    )
     return command
 
 
-def _pairs(name: str, entries: tuple[str, ...]) -> dict[str, str]:
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _pairs(name: str, entries: tuple[str, ...], separators: str = ":=") -> dict[str, str]:
     pairs = {}
     for entry in entries:
-        cut = min((place for place in map(entry.find, ":=") if place > 0), default=0)
+        cut = min((place for place in map(entry.find, separators) if place > 0), default=0)
         if not cut:
-            raise click.UsageError(f"--{name} takes the form 'name: value'")
+            raise click.UsageError(f"--{name} takes the form 'name{separators[0]}value'")
         pairs[entry[:cut].strip()] = entry[cut + 1 :].strip()
     return pairs
 
@@ -56,9 +71,14 @@ def given_values(flags: dict[str, Any], urls: tuple[str, ...] = ()) -> dict[str,
             continue
         if value in ("none", ("none",)):
             values[name] = None
+        elif name == "login":
+            values["login"] = _mapping(values.get("login")) | {"url": value}
+        elif name == "login_field":
+            login = _mapping(values.get("login"))
+            typed = _mapping(login.get("fields")) | _pairs("login-field", value, separators="=")
+            values["login"] = login | {"fields": typed}
         elif get_origin(Settings.model_fields[name].annotation) is dict:
-            earlier = values.get(name)
-            values[name] = (earlier if isinstance(earlier, dict) else {}) | _pairs(name, value)
+            values[name] = _mapping(values.get(name)) | _pairs(name, value)
         else:
             values[name] = list(value) if isinstance(value, tuple) else value
     if urls:

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from crawler.cli.crawling import Session, crawl_flags
+from crawler.cli.crawling import Session, crawl_flags, prune_option
 from crawler.cli.flags import given_values
 from crawler.jobs.job import mirror_job
 
@@ -12,9 +12,10 @@ from crawler.jobs.job import mirror_job
 @click.argument("url")
 @click.argument("folder", metavar="DIR")
 @click.option("--convert/--no-convert", default=True, help="make links work from file://")
-def command(url: str, folder: str, convert: bool, **flags: Any) -> int:
+@prune_option
+def command(url: str, folder: str, convert: bool, prune: bool, **flags: Any) -> int:
     """Files go under DIR/HOST/. Run it again to go on, or to restore deleted files."""
     if flags["database"]:
         raise click.UsageError("a mirror's database is always DIR/crawl.db")
     session = Session(flags)
-    return session.crawl(mirror_job(given_values(flags, (url,)), folder, convert))
+    return session.crawl(mirror_job(given_values(flags, (url,)), folder, convert, prune))

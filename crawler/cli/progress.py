@@ -8,7 +8,7 @@ from contextlib import suppress
 from crawler.cli.output import say, write
 from crawler.engine.supervisor import Stop
 from crawler.jobs.job import Observer
-from crawler.store import progress, record
+from crawler.store import progress
 from crawler.store.database import Database
 
 _LIVE_INTERVAL, _PLAIN_INTERVAL = 0.25, 5.0
@@ -20,11 +20,12 @@ class Progress(Observer):
         self._stop, self._print_urls, self._quiet = stop, print_urls, quiet
         self._live = sys.stderr.isatty() and not quiet
         self._interval = _LIVE_INTERVAL if self._live else _PLAIN_INTERVAL
-        self._serial: int | None = None
+        self._serial = 0
         # When, and how many URLs had ended by then, over the last few seconds.
         self._samples: list[tuple[float, int]] = []
         self._next_at = 0.0
         self._told_delays: set[str] = set()
+        self._told_limit = False
 
     def notice(self, message: str) -> None:
         self.clear()
@@ -39,6 +40,9 @@ class Progress(Observer):
             with suppress(OSError):
                 print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
 
+    def begin(self, serial: int) -> None:
+        self._serial = serial
+
     def tick(self, db: Database) -> None:
         if self._print_urls:
             self._print_new(db)
@@ -46,8 +50,6 @@ class Progress(Observer):
             self._show(db)
 
     def _print_new(self, db: Database) -> None:
-        if self._serial is None:
-            self._serial = record.read(db).serial
         self._serial, rows = progress.committed_after(db, self._serial)
         if urls := [f"{url}\n" for _, url, state in rows if state == "done"]:
             self.clear()
@@ -65,6 +67,9 @@ class Progress(Observer):
             if host.host not in self._told_delays:
                 self._told_delays.add(host.host)
                 self.notice(f"{host.host} asks for a Crawl-delay of {host.crawl_delay:g} s.")
+        for name in () if self._told_limit else progress.limiting_hosts(db, 1):
+            self._told_limit = True
+            self.notice(f"{name} answers 429, too many requests; slowing down to its rate.")
         # On a large frontier counting takes a while, so it is done less often.
         self._next_at = now + max(self._interval, 20 * (time.monotonic() - now))
         if not first:

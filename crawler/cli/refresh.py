@@ -2,11 +2,12 @@ from typing import Any
 
 import click
 
-from crawler.cli.crawling import Session, continuation, crawl_flags
+from crawler.cli.crawling import Session, continuation, crawl_flags, prune_option
 
 
 @crawl_flags
 @click.command()
-def command(**flags: Any) -> int:
+@prune_option
+def command(prune: bool, **flags: Any) -> int:
     """Works on a finished crawl or mirror. `crawler diff` then shows what changed."""
-    return Session(flags).crawl(continuation("refresh", flags))
+    return Session(flags).crawl(continuation("refresh", flags, prune))

@@ -2,15 +2,16 @@ from typing import Any
 
 import click
 
-from crawler.cli.crawling import Session, continuation, crawl_flags
+from crawler.cli.crawling import Session, continuation, crawl_flags, prune_option
 
 
 @crawl_flags
 @click.command()
 @click.option("--retry-failed", is_flag=True, help="try the failed URLs again")
-def command(retry_failed: bool, **flags: Any) -> int:
+@prune_option
+def command(retry_failed: bool, prune: bool, **flags: Any) -> int:
     """Settings come from the database. Flags change them, and --exclude adds to them."""
     session = Session(flags)
-    job = continuation("resume", flags)
+    job = continuation("resume", flags, prune)
     job.retry_failed = retry_failed
     return session.crawl(job)

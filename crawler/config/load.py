@@ -55,7 +55,7 @@ def _key(written: str) -> str:
 
 def build_settings(values: Mapping[str, Any]) -> Settings:
     """Check the values. None stands for a setting's default."""
-    given = {
+    given: dict[str, Any] = {
         key: str(value) if isinstance(value, Path) else value
         for key, value in values.items()
         if value is not None or key not in Settings.model_fields
@@ -63,6 +63,8 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     for key in _PATH_KEYS:
         if isinstance(given.get(key), str):
             given[key] = str(Path(given[key]).expanduser().absolute())
+    if isinstance(given.get("login"), dict):
+        given["login"] = {_key(str(key)): value for key, value in given["login"].items()}
     if isinstance(given.get("database"), str):
         given["database"] = expand(given["database"], "database")
     try:
@@ -76,6 +78,8 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
 
 def _explain(error: ErrorDetails) -> str:
     key = str(error["loc"][0])
+    if key == "login" and error["type"] != "value_error":
+        return "login: should have the form's `url`, and `fields` with a text for each name"
     if error["type"] == "extra_forbidden":
         nearest = difflib.get_close_matches(key, Settings.model_fields, 1, 0.5)
         return f"unknown setting `{key}`" + (f" (did you mean `{nearest[0]}`?)" if nearest else "")

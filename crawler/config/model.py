@@ -83,6 +83,23 @@ def _setting(default: Any, meaning: str, **limits: Any) -> Any:
     return Field(default, description=meaning, **limits)
 
 
+def _login_url(typed: str) -> str:
+    if is_folder(typed.strip()):
+        raise ValueError("the form's url should be a whole http or https URL")
+    return check_start_url(typed)
+
+
+class Login(BaseModel):
+    """A login form, and what to type into it."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
+    )
+
+    url: Annotated[str, AfterValidator(_login_url)]
+    fields: dict[str, str] = Field(min_length=1)
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
@@ -131,6 +148,9 @@ class Settings(BaseModel):
     backoff: Seconds = _setting(0.5, "seconds before the first retry; doubles each time")
     max_retry_after: Seconds = _setting(300, "longest Retry-After to wait for")
     max_outage: Seconds = _setting(60, "seconds to wait for a host that went down")
+    max_rate_wait: Seconds | None = _setting(
+        None, "seconds to wait for a host that answers only 429 [default: 5 max_outage]"
+    )
     lease: Timeout = _setting(30, "seconds until a silent machine loses its claims", ge=2)
 
     max_url_length: Count = _setting(4096, "longest URL, in characters", le=32_000)
@@ -150,6 +170,7 @@ class Settings(BaseModel):
     auth: str | None = _setting(None, "user:password for basic authentication")
     bearer_token: HeaderText | None = _setting(None, "a token for bearer authentication")
     cookies: str | None = _setting(None, "a cookies.txt file")
+    login: Login | None = _setting(None, "the URL of a login form to submit")
     proxy: str | None = _setting(None, "a proxy URL [default: from the environment]")
     ca_bundle: str | None = _setting(None, "a file of trusted TLS certificates")
     verify_tls: bool = _setting(True, "verify TLS certificates")
@@ -178,8 +199,12 @@ class Settings(BaseModel):
     @property
     def has_credentials(self) -> bool:
         """Whether the site may take the crawl for one of its users."""
-        given = self.auth or self.bearer_token or self.cookies
+        given = self.auth or self.bearer_token or self.cookies or self.login
         return bool(given) or not all(map(is_plain_header, self.headers))
+
+    @property
+    def rate_patience(self) -> float:
+        return 5 * self.max_outage if self.max_rate_wait is None else self.max_rate_wait
 
     @property
     def worker_count(self) -> int:

@@ -8,11 +8,15 @@ from typing import Any
 from crawler.config.model import Settings, is_plain_header
 from crawler.errors import SettingsError
 
-SECRET_KEYS = ("auth", "bearer_token", "proxy", "headers")
+SECRET_KEYS = ("auth", "bearer_token", "proxy", "headers", "login")
 WITHHELD = "(withheld)"
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 # A reference, perhaps after a user name or an authentication scheme: no secret is written out.
 _ONLY_REFERENCES = re.compile(r"(\$\{\w+\}:|[\w.@-]+:|Bearer |Basic |Token )?\$\{\w+\}")
+# Any other field of a login form may be the password.
+_PLAIN_FIELD = re.compile(
+    r"u|log|(.*[\W_])?(user(_?name|_?id)?|login|name|e?mail|remember(_?me)?)\]?", re.IGNORECASE
+)
 # These describe one run on one machine, not the crawl.
 _NOT_STORED = {"database", "log_level", "log_format", "log_file", "max_time", "browser"}
 
@@ -39,6 +43,8 @@ def storable(settings: Settings) -> dict[str, Any]:
         values["proxy"] = WITHHELD if withhold(login) == WITHHELD else settings.proxy
     for name, value in settings.headers.items():
         values["headers"][name] = value if is_plain_header(name) else withhold(value)
+    for name, value in settings.login.fields.items() if settings.login else ():
+        values["login"]["fields"][name] = value if _PLAIN_FIELD.fullmatch(name) else withhold(value)
     return values
 
 
@@ -46,6 +52,8 @@ def require_secrets(values: Mapping[str, Any]) -> None:
     missing = [key for key in SECRET_KEYS if values.get(key) == WITHHELD]
     headers = values.get("headers") or {}
     missing += [f"the header {name}" for name, value in headers.items() if value == WITHHELD]
+    fields = (values.get("login") or {}).get("fields", {})
+    missing += [f"the login field {name}" for name, value in fields.items() if value == WITHHELD]
     if missing:
         raise SettingsError(
             f"this crawl needs {' and '.join(missing)}, and secrets are never stored: "

@@ -89,9 +89,8 @@ class Dispatcher:
             del self._ready[lane]
             if not lane.can_start(now):
                 continue
-            lane.in_flight += 1
             self._in_flight += 1
-            task, slot = lane.queue.popleft(), Slot(lane)
+            task, slot = lane.start(now), Slot(lane)
             self.running[slot] = task
             self._jobs.put((task, slot))
             if self._threads < self._in_flight:
@@ -99,6 +98,8 @@ class Dispatcher:
                 self._start_thread(self._fetch)
             if lane.can_start(now):
                 self._ready[lane] = None
+            elif lane.host.pace:
+                self._wake()
 
     def _fetch(self) -> None:
         while True:
@@ -109,6 +110,7 @@ class Dispatcher:
                 self._in_flight -= 1
                 if isinstance(result, Unparsed):
                     slot.release(now)
+                    slot.lane.unparsed += 1
                     self._unparsed.append((slot, result))
                     self._unparsed_bytes += result.size
                 else:
@@ -136,6 +138,7 @@ class Dispatcher:
             outcome = unparsed.parse()
             with self.lock:
                 self._unparsed_bytes -= unparsed.size
+                slot.lane.unparsed -= 1
                 self._finish(slot, outcome)
                 self._pump(time.monotonic())
                 self._wake_if_needed()
@@ -144,7 +147,10 @@ class Dispatcher:
         outcome.elapsed = slot.elapsed
         slot.lane.observe(slot, outcome)
         del self.running[slot]
-        self.add_outcome(outcome)
+        now = time.monotonic()
+        for settled in slot.lane.doubts.review(outcome, now):
+            slot.lane.next_at = max(slot.lane.next_at, now + settled.pause)
+            self.add_outcome(settled)
 
     def add_outcome(self, outcome: Outcome) -> None:
         self._finished.append(outcome)
@@ -183,12 +189,14 @@ class Dispatcher:
     def held_ids(self) -> set[int]:
         with self.lock:
             tasks = [*self.running.values(), *(outcome.task for outcome in self._finished)]
-            tasks += [task for lane in self.lanes.values() for task in (*lane.queue, *lane.waiting)]
+            tasks += [task for lane in self.lanes.values() for task in lane.tasks]
         return {task.id for task in tasks}
 
     @property
     def is_idle(self) -> bool:
         """Whether the worker holds no URL, apart from those being saved."""
         with self.lock:
-            queued = any(lane.queue or lane.waiting for lane in self.lanes.values())
+            queued = any(
+                lane.queue or lane.waiting or lane.doubts.held for lane in self.lanes.values()
+            )
             return not (queued or self.running or self._finished)

@@ -12,7 +12,7 @@ from crawler.engine.planner import Planner, Share
 from crawler.engine.robots_gate import RobotsGate, origins_of
 from crawler.model import Cookie, Outcome, Task, cookie_site
 from crawler.policy.admission import Admission
-from crawler.store import claims, cookies, health, hosts, record, robots, workers
+from crawler.store import claims, cookies, health, hosts, record, robots, witnesses, workers
 from crawler.store.database import Database
 from crawler.store.graph import Graph
 from crawler.store.requeue import retry_cookie_loops
@@ -49,6 +49,8 @@ class Reply:
     robots_to_fetch: list[StoredRobots] = field(default_factory=list)
     cookies: list[Cookie] = field(default_factory=list)
     cookie_serial: int = 0
+    # By host, the pages to ask again about the answers that are in doubt.
+    witnesses: dict[int, list[Task]] = field(default_factory=dict)
     nothing_left: bool = False
 
 
@@ -88,6 +90,7 @@ class Exchange:
             reply.shares = self._planner.plan(db, seat, reply.now, report.cpu_bound)
             self._read_robots(reply)
             self._read_cookies(reply)
+            self._find_witnesses(reply)
             if not any(share.tasks for share in reply.shares) and self._dispatcher.is_idle:
                 reply.nothing_left = claims.nothing_left(db, self._settings.max_pages)
         return reply
@@ -130,7 +133,7 @@ class Exchange:
             record.add_timing(db, report.timing, reply.now)
 
     def _give_back(self, closed: list[Lane], surplus: list[Task], now: float) -> None:
-        tasks = surplus + [task for lane in closed for task in (*lane.queue, *lane.waiting)]
+        tasks = surplus + [task for lane in closed for task in lane.tasks]
         claims.give_back(self.db, self._owner, [task.id for task in tasks if task.id])
         robots.set_owner(self.db, None, [origin_of(task.url) for task in tasks if not task.id])
         hosts.set_grants(self.db, self._owner, {lane.host.id: 0 for lane in closed})
@@ -157,6 +160,14 @@ class Exchange:
                 site = cookie_site(hostname_of(share.host.name))
                 serials[site] = min(seen, serials.get(site, seen))
         reply.cookies = cookies.changed_since(self.db, serials)
+
+    def _find_witnesses(self, reply: Reply) -> None:
+        for share in reply.shares:
+            lane = self._dispatcher.lanes.get(share.host.id)
+            if lane and lane.needs_witnesses(bool(share.tasks), time.monotonic()):
+                refused = lane.doubts.held[0].task
+                found = witnesses.find(self.db, refused, self._settings.has_credentials)
+                reply.witnesses[share.host.id] = found
 
     def apply(self, reply: Reply) -> None:
         """Bring the lanes in line with what was committed."""
@@ -189,6 +200,10 @@ class Exchange:
                     lane.fetching_robots.add(stored.origin)
                     url = f"{stored.origin}/robots.txt"
                     lane.queue.appendleft(Task(0, url, host.id, 0, 0, stored.attempts, 0))
+                if (called := reply.witnesses.get(host.id)) is not None:
+                    lane.queue.extendleft(called)
+                    for outcome in lane.doubts.begin_trial(len(called)):
+                        dispatcher.add_outcome(outcome)
                 lane.claimed += len(share.tasks)
                 lane.waiting += share.tasks
                 for outcome in self._gate.admit(lane) if lane.waiting else ():

@@ -4,6 +4,7 @@ import time
 from collections import deque
 
 from crawler.config.model import Settings
+from crawler.engine.doubts import Doubts
 from crawler.engine.throttle import Throttle
 from crawler.fetch.cookies import Jar
 from crawler.model import Cookie, Outcome, Task, cookie_site
@@ -11,6 +12,9 @@ from crawler.store.hosts import Host
 from crawler.urls import hostname_of
 
 _HORIZON = 0.15
+# A doubtful answer is held for so many seconds, or for so many delays if that is longer.
+_LONGEST_DOUBT = 2
+_MOST_DELAYS_IN_DOUBT = 8
 
 
 class Lane:
@@ -23,6 +27,9 @@ class Lane:
         self.fetching_robots: set[str] = set()
         self.slots = 0
         self.in_flight = 0
+        # Answers that have arrived, and wait for the parse thread.
+        self.unparsed = 0
+        self.doubts = Doubts(settings.attempts)
         self.next_at = 0.0
         self.active_at = time.monotonic()
         self.claimed = self.completed = 0
@@ -46,7 +53,30 @@ class Lane:
         return min(expected, 2 * self.completed, most)
 
     def can_start(self, now: float) -> bool:
-        return bool(self.queue) and self.in_flight < self.slots and self.next_at <= now
+        if not self.queue or self.in_flight >= self.slots or self.next_at > now:
+            return False
+        return self.queue[0].is_witness or not self.doubts.is_full
+
+    def start(self, now: float) -> Task:
+        self.in_flight += 1
+        if self.host.pace:
+            # The other workers send their share of the requests in between.
+            self.next_at = now + self.host.pace * self.host.allowed / self.slots
+        return self.queue.popleft()
+
+    def needs_witnesses(self, has_new_tasks: bool, now: float) -> bool:
+        if not self.doubts.can_be_tried:
+            return False
+        is_busy = has_new_tasks or self.queue or self.waiting or self.in_flight or self.unparsed
+        longest = max(_LONGEST_DOUBT, _MOST_DELAYS_IN_DOUBT * self.delay)
+        is_overdue = now - self.doubts.held_since > longest
+        return self.doubts.is_full or self.host.down or is_overdue or not is_busy
+
+    @property
+    def tasks(self) -> list[Task]:
+        """Its claims, apart from those that are being fetched or parsed."""
+        doubted = [outcome.task for outcome in self.doubts.held]
+        return [task for task in (*self.queue, *self.waiting, *doubted) if not task.is_witness]
 
     def receive_cookies(self, url: str, headers: list[str]) -> None:
         self._cookie_changes.extend(self.jar.receive(url, headers, self.site))

@@ -42,13 +42,17 @@ class Planner:
         lanes, now = self._dispatcher.lanes, time.monotonic()
 
         def is_spent(lane: Lane) -> bool:
+            if lane.in_flight or lane.unparsed:
+                return False
+            if lane.doubts.held and lane.slots:
+                return False
             if not lane.slots or lane.next_at - now > LONGEST_WAIT or lane.host.wait > LONGEST_WAIT:
                 return True
             empty = not (lane.queue or lane.waiting)
             return empty and (self._contended or now - lane.active_at > LONGEST_WAIT)
 
         with self._dispatcher.lock:
-            spent = [n for n in lanes.values() if everything or (not n.in_flight and is_spent(n))]
+            spent = [lane for lane in lanes.values() if everything or is_spent(lane)]
             for lane in spent:
                 lane.slots = 0
                 del lanes[lane.host.id]
@@ -61,6 +65,9 @@ class Planner:
             for lane in self._dispatcher.lanes.values():
                 most = _TURN + 2 * lane.reserve(lane.slots, len(lane.queue)) + lane.slots
                 surplus += [lane.queue.pop() for _ in range(len(lane.queue) - most)]
+                # By the end of the pause the ban may be over, and a witness would clear these.
+                if lane.host.down and lane.host.wait > 0:
+                    surplus += lane.doubts.dismiss()
         return surplus
 
     def plan(self, db: Database, seat: tuple[int, int], now: float, cpu_bound: bool) -> list[Share]:
@@ -98,7 +105,7 @@ class Planner:
         with self._dispatcher.lock:
             for host in held:
                 lane = self._dispatcher.lanes.get(host.id)
-                if lane and _place(host, seat) == 0 and not (lane.delay or host.down):
+                if lane and _place(host, seat) == 0 and not (lane.delay or host.down or host.pace):
                     lane.throttle.usual = lane.throttle.usual or host.first_seconds
                     wanted = lane.throttle.decide(host.allowed, lane.slots, now, cpu_bound)
                     if wanted != host.allowed:

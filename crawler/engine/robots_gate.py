@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from crawler.engine.lane import Lane
 from crawler.engine.toolkit import Toolkit
+from crawler.engine.triage import left_out
 from crawler.errors import Refused
 from crawler.logs import Log
 from crawler.model import Outcome, Task
@@ -72,13 +73,11 @@ class RobotsGate:
             return None
         if rules.robots:
             line = rules.robots.forbidding_line(target_of(task.url))
-            return Outcome(task, "skipped", reason="robots", detail=line) if line else None
+            return left_out(task, "robots", line) if line else None
         reason, error = rules.stored.reason, rules.stored.error
         if reason == "robots":
             error = f"robots.txt cannot be read ({error})"
-        if reason and not task.old_status:
-            return Outcome(task, "skipped", reason=reason, detail=error)
-        return Outcome(task, "failed", error=error)
+        return left_out(task, reason, error) if reason else Outcome(task, "failed", error=error)
 
     def check(self, url: str) -> None:
         """For a request that is no task of its own. Raises Refused."""

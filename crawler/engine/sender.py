@@ -34,7 +34,7 @@ class Sender:
         headers = self._toolkit.credentials.headers_for(url, slot.lane.jar if own_host else Jar())
         request = Request(url, headers | extra if extra else headers, method)
         if as_page:
-            request.subrequest = partial(self._subrequest, slot)
+            request.subrequest = partial(self.subrequest, slot)
             request.receive_cookies = partial(slot.lane.receive_cookies, url)
         slot.before_request()
         response = self._toolkit.fetch(request)
@@ -44,7 +44,7 @@ class Sender:
             slot.lane.receive_cookies(url, response.cookies)
         return response
 
-    def _subrequest(self, slot: Slot, url: str) -> Response:
+    def subrequest(self, slot: Slot, url: str) -> Response:
         acts = self._settings.has_credentials and why_acting(url)
         if acts and not Patterns(self._settings.follow_unsafe).first_match(url):
             raise Refused("unsafe", f"{url} was not requested, since {acts}")

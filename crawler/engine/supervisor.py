@@ -39,7 +39,8 @@ class Stop:
 
 
 class Supervisor:
-    def __init__(self, toolkit: Toolkit, stop: Stop, on_tick: Callable[[Database], None]) -> None:
+    def __init__(self, toolkit: Toolkit, stop: Stop, on_tick: Callable[[Database], bool]) -> None:
+        """`on_tick` is called often, and returns True to have the workers stopped."""
         self._toolkit, self._settings = toolkit, toolkit.settings
         self._stop, self._on_tick = stop, on_tick
         self._run = secrets.token_hex(4)
@@ -103,16 +104,18 @@ class Supervisor:
                     return
                 self._start(seat, self._assign(seat))
             if time.monotonic() - ticked_at >= _TICK:
-                self._tick()
+                if self._tick():
+                    return
                 ticked_at = time.monotonic()
 
-    def _tick(self) -> None:
+    def _tick(self) -> bool:
         try:
-            self._on_tick(self._database())
+            return self._on_tick(self._database())
         except Busy:
             pass
         except ConnectionLost:
             self._disconnect()
+        return False
 
     def _reap(self, seconds: float) -> dict[int, int]:
         """Wait a little for news. Returns the exit status of each seat that is now empty."""

@@ -24,8 +24,12 @@ from crawler.urls import host_of
 
 
 class Toolkit:
-    def __init__(self, settings: Settings, staging: Path | None = None) -> None:
+    def __init__(
+        self, settings: Settings, staging: Path | None = None, force: bool = False
+    ) -> None:
         self.settings = settings
+        # Take the site's answers as they are, even if it seems to turn the crawl away.
+        self.force = force
         # Where files that are not parsed are saved, in a mirror.
         self.staging = staging
         self.seeds = seed_urls(settings.start_urls, settings.folder_origin)
@@ -82,6 +86,8 @@ def _guard(settings: Settings) -> Guard:
     if settings.allow_private is not None:
         return Guard((), settings.allow_private)
     online = {host_of(url): url for url in settings.start_urls if not is_folder(url)}
+    if settings.login:
+        online[host_of(settings.login.url)] = settings.login.url
     return Guard(set(online), all(map(is_on_private_network, online.values())))
 
 

@@ -1,4 +1,4 @@
-"""What becomes of an attempt that went wrong: a retry, a failure, a skip or an outage."""
+"""What becomes of a failed attempt: a retry, a deferral, a failure, a skip or an outage."""
 
 import time
 from contextlib import closing
@@ -17,8 +17,16 @@ from crawler.urls import host_of, origin_of
 
 # After so many failures in a row, find out whether the whole host is down.
 _FAILURES_BEFORE_PROBE = 8
-_LEAST_OUTAGE_PAUSE = 0.1
+_DEFERRALS_BEFORE_PROBE = 3
+_LEAST_PAUSE = 0.1
 _EVENTS = {"failed": "failed", "retry": "will retry", "outage": "host is down"}
+
+
+def left_out(task: Task, reason: str, detail: str | None) -> Outcome:
+    """Skipping a URL drops its old answer, which only the user's own filter may do."""
+    if task.had_good_answer and reason != "filter":
+        return Outcome(task, "failed", error=f"{reason}: {detail}")
+    return Outcome(task, "skipped", reason=reason, detail=detail)
 
 
 class Triage:
@@ -30,11 +38,35 @@ class Triage:
         if isinstance(error, CrawlerError):
             raise error
         if isinstance(error, Refused):
-            return Outcome(task, "skipped", reason=error.reason, detail=printable(str(error)))
+            return left_out(task, error.reason, printable(str(error)))
         if not isinstance(error, PageError):
             kind = "plugin" if self._settings.plugins else "internal"
             error = PageError(kind, f"{type(error).__name__}: {error}")
+        if isinstance(error, StatusError) and self._is_rate_limit(task, slot, error):
+            return self._deferral(task, slot, error)
         return self._failure(task, slot, error)
+
+    def _is_rate_limit(self, task: Task, slot: Slot, error: StatusError) -> bool:
+        if error.status != 429 or not task.id or not self._scope.covers_host(host_of(task.url)):
+            return False
+        canary = slot.lane.host.canary
+        if task.deferrals < _DEFERRALS_BEFORE_PROBE or not (canary and slot.held):
+            return True
+        # While other pages are served, the 429 is this page's own answer.
+        try:
+            return self._status_of(slot, canary, "HEAD") == 429
+        except PageError:
+            return True
+
+    def _deferral(self, task: Task, slot: Slot, error: StatusError) -> Outcome:
+        pause = self._retries.host_pause(error)
+        if error.retry_after is None and (pace := slot.lane.host.pace):
+            # The crawl is close to the limit already, so a short pause is enough to try.
+            pause = min(pause, 2 * pace)
+        pause = max(pause, _LEAST_PAUSE)
+        wait = max(pause, self._retries.deferral_wait(task.deferrals))
+        self._log.info("rate limited", url=task.url, pause=pause)
+        return Outcome(task, "deferred", error.status, error=str(error), wait=wait, pause=pause)
 
     def _failure(self, task: Task, slot: Slot, error: PageError) -> Outcome:
         attempt = task.attempts + 1
@@ -55,7 +87,7 @@ class Triage:
         if not only_checked and self._is_outage(task, slot, error, last_attempt=wait is None):
             self._sender.offline = True
             outcome.verdict = "outage"
-            outcome.pause = max(self._settings.backoff, _LEAST_OUTAGE_PAUSE)
+            outcome.pause = max(self._settings.backoff, _LEAST_PAUSE)
         elif not task.id:
             # robots.txt has no row in the frontier to wait in, and nothing can go before it.
             outcome.pause = max(outcome.pause, outcome.wait)

@@ -15,14 +15,17 @@ from crawler.fetch.base import Response
 from crawler.fetch.downloads import Download
 from crawler.fetch.retry import RETRIED_STATUSES, StatusError
 from crawler.logs import Log
-from crawler.model import Outcome, Page, Task
-from crawler.parse.headers import REDIRECTS, header_url
+from crawler.model import Outcome, Page, Role, Symptom, Task
+from crawler.parse.headers import redirect_target
 from crawler.parse.html import TREE_LIMIT
 from crawler.parse.robots import LARGEST_FILE
+from crawler.policy.refusals import GONE, is_login_url, symptom_of
 from crawler.policy.scope import Scope
-from crawler.urls import resolve
+from crawler.text import printable
+from crawler.urls import host_of
 
 _ROBOTS_REDIRECTS = 5
+_RENEWAL_REDIRECTS = 4
 
 
 class Unparsed(NamedTuple):
@@ -37,6 +40,7 @@ class Visitor:
         self, toolkit: Toolkit, scope: Scope, check_robots: Callable[[str], None], log: Log
     ) -> None:
         self._toolkit, self._scope, self._log = toolkit, scope, log
+        self._logged_in = toolkit.settings.has_credentials
         self._sender = Sender(toolkit, check_robots)
         self._reader = Reader(toolkit, scope)
         self._triage = Triage(toolkit.settings, scope, self._sender, log)
@@ -70,7 +74,29 @@ class Visitor:
             is_usual = in_scope and status == 200 and self._reader.has_own_parser(response)
             if is_usual and (size := response.buffer(TREE_LIMIT)) is not None:
                 return Unparsed(size, partial(self._parse, task, slot, response, read))
-            return self._outcome(task, response, read())
+            outcome = self._outcome(task, response, read())
+        is_sent_to_login = task.had_page and outcome.symptom and outcome.symptom.kind == "login"
+        if (task.is_witness or is_sent_to_login) and self._renews_session(task, slot, response):
+            if not task.is_witness:
+                raise PageError("session", "it had to be renewed")
+            outcome.symptom = Symptom("renewed", "a new session")
+        return outcome
+
+    def _renews_session(self, task: Task, slot: Slot, response: Response) -> bool:
+        """Whether its redirects lead back to it, as when a site hands out a new cookie."""
+        url = task.url
+        for _ in range(_RENEWAL_REDIRECTS):
+            target = redirect_target(url, response.status, response.headers)
+            if not target or host_of(target) != host_of(task.url):
+                return False
+            if target == task.url:
+                return url != target
+            url = target
+            try:
+                response = self._sender.subrequest(slot, url)
+            except Refused:
+                return False
+        return False
 
     def _parse(
         self, task: Task, slot: Slot, response: Response, read: Callable[[], Page | None]
@@ -88,12 +114,33 @@ class Visitor:
         status = response.status
         self._log.debug("fetched", url=task.url, status=status)
         if page:
-            return Outcome(task, "done", 200 if status == 206 else status, page)
+            return self._judge(task, 200 if status == 206 else status, page)
         etag = response.headers.get("etag", task.etag)
         modified = response.headers.get("last-modified", task.last_modified)
         return Outcome(
             task._replace(etag=etag, last_modified=modified), "unchanged", task.old_status
         )
+
+    def _judge(self, task: Task, status: int, page: Page) -> Outcome:
+        """A refusal is a failure where storing it would replace or pose as a good answer."""
+        toolkit = self._toolkit
+        symptom = symptom_of(task, status, page, self._logged_in)
+        error = None
+        if task.had_good_answer and status >= 400 and status not in GONE:
+            error = f"http: status {status}"
+        elif task.had_good_answer and 300 <= status < 400 and not page.location:
+            error = "redirect without a valid Location"
+        elif task.had_page and symptom and symptom.kind == "login":
+            error = f"login: it now gives {symptom.text}"
+        elif page.is_login and task.roles & Role.START and self._logged_in and not toolkit.force:
+            is_asked_for = task.roles & Role.SEED and is_login_url(task.url)
+            error = None if is_asked_for else "login: this is a login page"
+        outcome = Outcome(task, "done", status, page)
+        if error:
+            self._log.info("refused", url=task.url, error=error)
+            outcome = Outcome(task, "failed", status, error=printable(error))
+        outcome.symptom = None if toolkit.force else symptom
+        return outcome
 
     def _robots_txt(self, task: Task, slot: Slot) -> Outcome:
         url: str | None = task.url
@@ -109,8 +156,7 @@ class Visitor:
                     if len(body := body + chunk) > LARGEST_FILE:
                         body = body[: body.rfind(b"\n", 0, LARGEST_FILE) + 1]
                         break
-            moved = status in REDIRECTS and response.headers.get("location")
-            url = resolve(url, header_url(moved)) if moved else None
+            url = redirect_target(url, response.status, response.headers)
         text = body.decode("utf-8-sig", "replace").replace("\0", "")
         return Outcome(task, "done", status, robots_text=text)
 

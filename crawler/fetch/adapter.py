@@ -100,6 +100,9 @@ class Adapter(HTTPAdapter):
         pool.ConnectionCls = SecureConnection if pool.scheme == "https" else Connection
         return pool
 
+    def close(self) -> None:
+        self._pools.clear()
+
     def cert_verify(self, *_: Any, **__: Any) -> None:
         """The pool's TLS context has the certificates, loaded once."""
 

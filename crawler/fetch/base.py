@@ -25,6 +25,7 @@ class Request:
     subrequest: "Callable[[str], Response] | None" = None
     # Takes Set-Cookie headers that those requests should already see.
     receive_cookies: Callable[[list[str]], None] | None = None
+    body: bytes | None = None
 
 
 @dataclass(slots=True)

@@ -31,6 +31,8 @@ class Connection(HTTPConnection):
         url = sending.url.replace(" ", "%20")
         target = url if self.proxy and self.proxy_is_forwarding else target_of(url)
         fields = {"Host": host_of(url), **options["headers"]}
+        if body := options.get("body") or b"":
+            fields["Content-Length"] = str(len(body))
         lines = [f"{method} {target} HTTP/1.1", *map(": ".join, fields.items())]
         if "\r" in (text := "".join(lines)) or "\n" in text:
             raise ValueError("a request header holds a line break")
@@ -38,7 +40,7 @@ class Connection(HTTPConnection):
             self.connect()
         # Through an https proxy, the connection's TLS is a layer over the real socket.
         self._method, sending.watch.sock = method, getattr(self.sock, "socket", self.sock)
-        self.sock.sendall("\r\n".join([*lines, "\r\n"]).encode("latin-1"))
+        self.sock.sendall("\r\n".join([*lines, "\r\n"]).encode("latin-1") + body)
 
     def getresponse(self) -> Any:
         answer = Answer(self.sock)

@@ -39,6 +39,9 @@ class Credentials:
             token = _header_value(settings.bearer_token, "bearer_token")
             self._private["Authorization"] = f"Bearer {token}"
         self._file_cookies = read_cookie_file(settings.cookies) if settings.cookies else None
+        self._logged_in = settings.has_credentials
+        for value in settings.login.fields.values() if settings.login else ():
+            expand(value, "login")
         # An http start may move up to https; an https start never down.
         self._trusted = {o for url in seeds for o in (origin_of(url), f"https://{host_of(url)}")}
 
@@ -58,6 +61,6 @@ class Credentials:
 
     def _allows_plain_cookies(self, url: str) -> bool:
         """A session that was opened with credentials over https is a credential too."""
-        if not (self._private or self._file_cookies):
+        if not self._logged_in:
             return True
         return origin_of(url) in self._trusted or f"https://{host_of(url)}" not in self._trusted

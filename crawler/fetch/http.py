@@ -1,7 +1,6 @@
 """Fetches over HTTP with requests."""
 
 import os
-import socket
 import ssl
 import warnings
 from collections.abc import Iterator
@@ -32,7 +31,6 @@ from crawler.fetch.base import Request, Response
 from crawler.fetch.connection import sending
 from crawler.fetch.guard import Guard
 from crawler.fetch.watchdog import Watch, Watchdog
-from crawler.urls import host_of, origin_of
 
 _CHUNK = 256 << 10
 # Reading this much is cheaper than a new connection.
@@ -106,7 +104,7 @@ class HttpFetcher:
         # Filled in by hand, since `prepare` would rewrite the URL.
         prepared = requests.PreparedRequest.__new__(requests.PreparedRequest)
         vars(prepared).update(
-            method=request.method, url=request.url, headers=request.headers, body=None
+            method=request.method, url=request.url, headers=request.headers, body=request.body
         )
         watch = self._watchdog.watch(self._deadline)
         sending.url, sending.watch, sending.guard = request.url, watch, self._guard
@@ -156,14 +154,7 @@ class HttpFetcher:
             return PageError("deadline", f"no complete answer in {self._deadline:g} s")
         return _page_error(error)
 
-    def check_reachable(self, url: str) -> None:
-        """Connect to the URL's server and hang up. Raises PageError if that fails."""
-        if self._adapter.proxy_for(origin_of(url)):
-            return
-        address = urllib3.util.parse_url(origin_of(url))
-        port = address.port or (443 if address.scheme == "https" else 80)
-        try:
-            hostname = (address.host or host_of(url)).strip("[]")
-            socket.create_connection((hostname, port), self._deadline / 4).close()
-        except OSError as error:
-            raise PageError("connect", error.strerror or str(error)) from None
+    def close(self) -> None:
+        """Leave no thread and no connection, so that the process may fork. It can be used again."""
+        self._watchdog.stop()
+        self._adapter.close()

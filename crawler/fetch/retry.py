@@ -5,8 +5,9 @@ no connection, and the count of attempts survives a crash.
 """
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from email.utils import mktime_tz, parsedate_tz
+from typing import TypeVar
 
 from tenacity import (
     RetryCallState,
@@ -24,8 +25,9 @@ RETRIED_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 
 # No connection was made, so the page is not at fault.
 UNREACHABLE = frozenset({"dns", "connect", "proxy"})
 _CUT_OFF = frozenset({"timeout", "deadline", "connection", "tls"})
-_PASSING = UNREACHABLE | _CUT_OFF | {"http", "decode"}
+_PASSING = UNREACHABLE | _CUT_OFF | {"http", "decode", "session"}
 _LONGEST_BACKOFF = 60
+_T = TypeVar("_T")
 
 
 class StatusError(PageError):
@@ -82,6 +84,16 @@ class RetryPolicy:
         if not self._retrying.retry(state) or self._retrying.stop(state):
             return None
         return max(self._retrying.wait(state), self.host_pause(error))
+
+    def deferral_wait(self, deferrals: int) -> float:
+        """Seconds until a URL that got a 429 is asked for again. It grows as a retry's does."""
+        state = RetryCallState(self._retrying, None, (), {})
+        state.attempt_number = deferrals + 1
+        return self._retrying.wait(state)
+
+    def call(self, send: Callable[[], _T]) -> _T:
+        """For a request outside the frontier, which has nowhere to wait but in its thread."""
+        return self._retrying.copy(reraise=True)(send)
 
     def host_pause(self, error: PageError) -> float:
         """Seconds for which the server asks to be left alone altogether."""

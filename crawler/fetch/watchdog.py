@@ -20,25 +20,32 @@ class Watchdog:
     def __init__(self) -> None:
         self._watches: set[Watch] = set()
         self._lock = threading.Lock()
-        self._running = False
+        self._thread: threading.Thread | None = None
+        self._stopping = threading.Event()
 
     def watch(self, seconds: float) -> Watch:
         watch = Watch(time.monotonic() + seconds)
         with self._lock:
             self._watches.add(watch)
             # Started late, because the process that makes a fetcher has yet to fork.
-            if not self._running:
-                self._running = True
-                threading.Thread(target=self._patrol, daemon=True).start()
+            if not self._thread:
+                self._thread = threading.Thread(target=self._patrol, daemon=True)
+                self._thread.start()
         return watch
 
     def release(self, watch: Watch) -> None:
         with self._lock:
             self._watches.discard(watch)
 
+    def stop(self) -> None:
+        if self._thread:
+            self._stopping.set()
+            self._thread.join()
+            self._stopping.clear()
+            self._thread = None
+
     def _patrol(self) -> None:
-        while True:
-            time.sleep(0.1)
+        while not self._stopping.wait(0.1):
             now = time.monotonic()
             with self._lock:
                 for watch in self._watches:

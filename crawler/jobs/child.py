@@ -13,23 +13,21 @@ from crawler.engine.supervisor import Stop
 from crawler.errors import CrawlerError
 from crawler.jobs.execute import execute
 from crawler.jobs.job import Job, Observer
-from crawler.store import record
 from crawler.store.database import Database
 
 
 class _Parent(Observer):
     def __init__(self, pipe: int, pid: int, stop: Stop) -> None:
         self._pipe, self._pid, self._stop = pipe, pid, stop
-        self._started = False
 
     def send(self, **event: Any) -> None:
         with suppress(OSError), os.fdopen(self._pipe, "w", closefd=False) as pipe:
             pipe.write(json.dumps(event) + "\n")
 
+    def begin(self, serial: int) -> None:
+        self.send(serial=serial)
+
     def tick(self, db: Database) -> None:
-        if not self._started:
-            self._started = True
-            self.send(serial=record.read(db).serial)
         if os.getppid() != self._pid and not self._stop.requests:
             self._stop.request(signal.SIGHUP)
 

@@ -9,29 +9,31 @@ from crawler.config.load import build_settings
 from crawler.config.model import Settings
 from crawler.config.secrets import require_secrets, storable
 from crawler.engine.toolkit import Toolkit
-from crawler.errors import CrawlerError, DatabaseError, PageError, SettingsError
+from crawler.errors import CrawlerError, DatabaseError, SettingsError
 from crawler.files import staging_folder
+from crawler.jobs import changes
 from crawler.jobs.job import Job, Observer
 from crawler.model import Role
 from crawler.policy.admission import Admission
-from crawler.store import lifecycle, record, schema, workers
-from crawler.store.connect import is_server
+from crawler.store import checkpoint, cookies, lifecycle, record, schema, workers
+from crawler.store.connect import connect, is_server, reading
+from crawler.store.copy import copy_tables
 from crawler.store.database import Database
 from crawler.store.graph import Graph
 from crawler.store.record import Record
-
-# These may differ between the machines of one crawl.
-_LOCAL_SETTINGS = {"workers", "max_connections", "ca_bundle", "cookies", "proxy"}
 
 
 @dataclass
 class Prepared:
     toolkit: Toolkit
     mirror: str | None
-    already_finished: bool = False
+    # The last commit before this job's own.
+    serial: int = 0
+    # Whether the database has a session from the `login` form that is in use.
+    has_session: bool = False
 
 
-def toolkit_for(values: Mapping[str, Any], mirror: str | None) -> Toolkit:
+def toolkit_for(job: Job, values: Mapping[str, Any], mirror: str | None) -> Toolkit:
     settings = build_settings(values)
     if not settings.start_urls:
         raise SettingsError("give a URL to crawl, or a --config file with start_urls")
@@ -39,18 +41,34 @@ def toolkit_for(values: Mapping[str, Any], mirror: str | None) -> Toolkit:
         raise SettingsError(
             "a mirror needs a SQLite file and store_bodies, and cannot use external"
         )
-    return Toolkit(settings, staging_folder(Path(settings.database)) if mirror else None)
+    staging = staging_folder(Path(settings.database)) if mirror else None
+    return Toolkit(settings, staging, job.force)
 
 
-def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> Prepared:
-    if schema.holds_crawl(db) and lifecycle.has_content(db):
-        if job.fresh:
-            _check_start(toolkit)
-        elif job.must_be_new:
+def would_replace_crawl(db: Database, job: Job) -> bool:
+    return job.fresh and schema.holds_crawl(db) and lifecycle.has_content(db)
+
+
+def prepare_replacement(draft: str, toolkit: Toolkit) -> Prepared:
+    """Put the crawl that was begun in `draft` in the old one's place, in one transaction."""
+    with reading(draft) as source, connect(toolkit.settings.database) as db:
+        db.prepare_for_crawling()
+        with db.write():
+            if _retire_dead(db, toolkit.settings):
+                raise _in_use(db)
+            schema.drop(db)
+            copy_tables(source, db)
+    return Prepared(toolkit, None, has_session=True)
+
+
+def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> Prepared | None:
+    """None if the database holds this very crawl, finished."""
+    if not job.fresh and schema.holds_crawl(db) and lifecycle.has_content(db):
+        if job.must_be_new:
             raise CrawlerError(f"{db.name} holds a crawl already; --fresh replaces it")
-        elif _check_same_crawl(db, job, toolkit.settings):
-            return Prepared(toolkit, job.mirror, already_finished=True)
-        elif record.read(db).phase != "finished":
+        if _check_same_crawl(db, job, toolkit.settings):
+            return None
+        if record.read(db).phase != "finished":
             observer.notice(f"Resuming the unfinished crawl in {db.name}.")
     db.prepare_for_crawling()
     with db.write():
@@ -59,16 +77,15 @@ def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) ->
         if keep:
             in_use = bool(_retire_dead(db, toolkit.settings))
             if in_use and job.fresh:
-                raise DatabaseError(f"{db.name} is in use by another crawl")
+                raise _in_use(db)
             same_site = _starts_at(record.read(db), toolkit.settings)
             keep = not job.fresh and (in_use or same_site or lifecycle.has_content(db))
         if not keep:
             schema.drop(db)
             schema.create(db)
             record.create(db, storable(toolkit.settings))
-        _open_run(db, job, toolkit, observer)
         record.update(db, mirror=job.mirror)
-    return Prepared(toolkit, job.mirror)
+        return _open_run(db, job, toolkit, observer)
 
 
 def prepare_continuation(db: Database, job: Job, observer: Observer) -> Prepared:
@@ -78,11 +95,14 @@ def prepare_continuation(db: Database, job: Job, observer: Observer) -> Prepared
         given = {name.lower() for name in job.values["headers"]}
         kept = {k: v for k, v in stored.settings["headers"].items() if k.lower() not in given}
         values["headers"] = kept | job.values["headers"]
+    if isinstance(login := job.values.get("login"), dict) and stored.settings.get("login"):
+        fields = stored.settings["login"]["fields"] | login.get("fields", {})
+        values["login"] = stored.settings["login"] | login | {"fields": fields}
     if job.more_excludes:
         values["exclude"] = list(dict.fromkeys([*stored.settings["exclude"], *job.more_excludes]))
     require_secrets(values)
     settings = build_settings(values)
-    if unconfirmed := settings.plugins - build_settings(job.values).plugins:
+    if unconfirmed := settings.plugins - build_settings(job.values | {"login": None}).plugins:
         raise SettingsError(
             f"this crawl uses the plugin {', '.join(sorted(unconfirmed))}, and code is never "
             "loaded on a database's word: name it again, by flag or with --config"
@@ -91,12 +111,17 @@ def prepare_continuation(db: Database, job: Job, observer: Observer) -> Prepared
         raise _another_site(db, stored)
     if job.action == "refresh" and stored.phase == "crawling":
         raise CrawlerError(f"the crawl in {db.name} is unfinished; `crawler resume` finishes it")
-    toolkit = toolkit_for(values, stored.mirror)
+    if job.prune and not stored.mirror:
+        raise SettingsError(f"--prune deletes a mirror's stale files, and {db.name} is no mirror")
+    toolkit = toolkit_for(job, values, stored.mirror)
     db.prepare_for_crawling()
     with db.write():
         _retire_dead(db, settings)
-        _open_run(db, job, toolkit, observer)
-    return Prepared(toolkit, stored.mirror)
+        return _open_run(db, job, toolkit, observer)
+
+
+def _in_use(db: Database) -> DatabaseError:
+    return DatabaseError(f"{db.name} is in use by another crawl")
 
 
 def _starts_at(stored: Record, settings: Settings) -> bool:
@@ -121,17 +146,9 @@ def _check_same_crawl(db: Database, job: Job, settings: Settings) -> bool:
             "a mirror; use `crawler resume`" if stored.mirror else "no mirror; use another folder"
         )
         raise CrawlerError(f"the crawl in {db.name} is {other}")
+    if finished:
+        changes.refuse_for_finished_crawl(db, job, changes.changed_settings(stored, settings))
     return finished
-
-
-def _check_start(toolkit: Toolkit) -> None:
-    """A mistyped address must not cost the crawl that --fresh would replace."""
-    url = toolkit.seeds[0]
-    if not (toolkit.is_in_folder(url) or toolkit.settings.fetcher):
-        try:
-            toolkit.http.check_reachable(url)
-        except PageError as error:
-            raise CrawlerError(f"cannot reach {url} ({error})") from None
 
 
 def _retire_dead(db: Database, settings: Settings) -> list[str]:
@@ -142,27 +159,32 @@ def _retire_dead(db: Database, settings: Settings) -> list[str]:
     return living
 
 
-def _open_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> None:
-    stored, values = record.read(db), storable(toolkit.settings)
-    changed = {
-        key for key in {*values, *stored.settings} if values.get(key) != stored.settings.get(key)
-    }
+def _open_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> Prepared:
+    settings, stored = toolkit.settings, record.read(db)
+    changed = changes.changed_settings(stored, settings)
     if workers.leases(db):
-        if conflicts := changed - _LOCAL_SETTINGS:
-            raise SettingsError(
-                f"cannot change {', '.join(sorted(conflicts))} while the crawl runs"
-            )
+        changes.refuse_for_running_crawl(changed)
         observer.notice("Joining the workers that are on this crawl.")
-        return
-    if changed:
-        observer.notice(f"Changed settings: {', '.join(sorted(changed))}.")
-    graph = Graph(db, Admission(toolkit.settings, stored.twins, toolkit.ordering))
+        return Prepared(toolkit, stored.mirror, stored.serial, has_session=True)
+    begins_refresh = job.action == "refresh" and stored.phase == "finished"
+    if (begins_refresh or stored.phase == "refreshing") and not checkpoint.exists(db):
+        checkpoint.take(db)
+    values = storable(settings)
+    graph = Graph(db, Admission(settings, stored.twins, toolkit.ordering))
     graph.seed(toolkit.seeds + job.listed_urls, Role.START | Role.PAGE)
-    lifecycle.apply_changes(db, graph, changed)
+    # What an earlier release queued has not been judged by the settings that came later.
+    lifecycle.apply_changes(db, graph, changed | (values.keys() - stored.settings.keys()))
     lifecycle.reopen(db, graph, job.retry_failed)
+    changes.apply_to_stored_pages(db, job, settings, changed, observer)
+    if changed:
+        observer.notice(f"Changed settings: {changes.listed(changed)}.")
+    # The cookies that the site set would outrank those of the user's new login.
+    if settings.cookies and Path(settings.cookies).stat().st_mtime > record.last_active_at(db):
+        cookies.clear(db)
     record.update(db, settings=values)
-    if stored.phase == "finished":
+    if begins_refresh:
+        lifecycle.begin_refresh(db, graph)
+    elif stored.phase == "finished":
         record.update(db, phase="crawling")
-        if job.action == "refresh":
-            lifecycle.begin_refresh(db, graph)
     record.begin_run(db)
+    return Prepared(toolkit, stored.mirror, stored.serial)

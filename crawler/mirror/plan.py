@@ -28,6 +28,7 @@ class Plan:
         names = assign_names(documents, disk.is_foreign)
         self.stored = {row[0] for row in rows if row[4]}
         self.pages = {names[each.id]: each for each in documents}
+        self._hashes = {each.id: each.content_hash for each in documents}
         self.paths = {each.url: names[each.id] for each in documents}
         hops = files.redirect_hops(db)
         for url in from_the_end({url: target for url, (target, _) in hops.items()}):
@@ -41,6 +42,11 @@ class Plan:
     def recipe(self, page: Saved) -> str:
         """All that a file's content depends on."""
         return page.content_hash + (self._links_digest if page.id in self.stored else "")
+
+    def has_content_of(self, file: Written) -> bool:
+        """Whether the document that a file was made from has a place, under whatever name."""
+        content_hash = self._hashes.get(file.page_id)
+        return content_hash is not None and file.recipe.startswith(content_hash)
 
     def outdated_pages(self, found: Mapping[str, Written | None]) -> list[Order]:
         """The stored pages whose files are missing, or were made from something else."""

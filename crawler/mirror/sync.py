@@ -8,6 +8,7 @@ mirror still knows which files are its own.
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from crawler.config.model import Settings
@@ -27,9 +28,20 @@ from crawler.store.files import Written
 _COMMITS_AT_ONCE = 10
 
 
+@dataclass
+class Leftovers:
+    """The paths in which the folder differs from the database, or did."""
+
+    # Something that the mirror did not write is in the way.
+    left_alone: list[str] = field(default_factory=list)
+    # No page has them any more. They are deleted only when the user asks for it.
+    stale: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+
+
 class Mirror:
-    def __init__(self, settings: Settings, convert: bool) -> None:
-        self._settings, self._convert = settings, convert
+    def __init__(self, settings: Settings, convert: bool, prune: bool) -> None:
+        self._settings, self._convert, self._prune = settings, convert, prune
         self._staging = staging_folder(Path(settings.database))
         self._disk = Disk(self._staging.parent, ())
         self._serial = 0
@@ -103,21 +115,33 @@ class Mirror:
             disk.records[file.path][file.digest] = file
         return blocked
 
-    def complete(self, notice: Callable[[str], None], abandon: Callable[[], bool]) -> list[str]:
-        """Give every file its final name and convert its links. Returns the paths left alone."""
+    def discard_downloads(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
+
+    def complete(
+        self, is_whole: bool, notice: Callable[[str], None], abandon: Callable[[], bool]
+    ) -> Leftovers:
+        """Give every file its final name and convert its links."""
+        leftovers = Leftovers()
         with self._explained():
             with self._connect() as db:
                 plan = Plan(db, self._disk, self._convert)
                 found = {path: self._disk.ours(path) for path in list(self._disk.records)}
-                blocked = self._place_downloads(db, plan, found)
+                downloads = self._stage_downloads(plan, found)
+                self._clear_unwanted(plan, found, leftovers, self._prune and is_whole)
+                blocked = self._publish(db, downloads, replace=True)
             orders = plan.outdated_pages(found)
             if len(orders) > 1000:
                 notice(f"Writing {len(orders):,} pages{' with converted links' * self._convert}.")
-            blocked += self._place_pages(plan, orders, abandon)
+            leftovers.left_alone = sorted(blocked + self._place_pages(plan, orders, abandon))
             if not abandon():
                 with self._connect() as db:
-                    self._tidy(db, plan)
-        return sorted(blocked)
+                    self._forget_replaced(db, plan, set(leftovers.stale))
+                if is_whole:
+                    self.discard_downloads()
+                with suppress(OSError):
+                    self._staging.rmdir()
+        return leftovers
 
     def _place_pages(
         self, plan: Plan, orders: list[Order], abandon: Callable[[], bool]
@@ -136,10 +160,8 @@ class Mirror:
                     break
         return blocked
 
-    def _place_downloads(
-        self, db: Database, plan: Plan, found: dict[str, Written | None]
-    ) -> list[str]:
-        """Clear the names that are no longer wanted, then move the downloads to theirs."""
+    def _stage_downloads(self, plan: Plan, found: dict[str, Written | None]) -> list[Written]:
+        """The downloads that are not yet at their names, each ready in the staging folder."""
         disk = self._disk
         by_digest = {file.digest: path for path, file in found.items() if file}
         new = []
@@ -152,22 +174,30 @@ class Mirror:
                     draft.replace(staged)
                 if staged.exists():
                     new.append(Written(path, page.content_hash, page.id, page.content_hash))
-        for path, file in found.items():
-            if file and path not in plan.pages:
-                (disk.root / path).unlink(missing_ok=True)
-                disk.prune(path)
-        return self._publish(db, new, replace=True)
+        return new
 
-    def _tidy(self, db: Database, plan: Plan) -> None:
-        stale = []
+    def _clear_unwanted(
+        self, plan: Plan, found: dict[str, Written | None], leftovers: Leftovers, prune: bool
+    ) -> None:
+        for path, file in sorted(found.items()):
+            if not file or path in plan.pages:
+                continue
+            is_renamed = plan.has_content_of(file)
+            if is_renamed or prune:
+                (self._disk.root / path).unlink(missing_ok=True)
+                self._disk.prune(path)
+            if not is_renamed:
+                (leftovers.deleted if prune else leftovers.stale).append(path)
+
+    def _forget_replaced(self, db: Database, plan: Plan, stale: set[str]) -> None:
+        replaced = []
         for path, versions in self._disk.records.items():
+            # A stale file stays on record, so that a later --prune knows it for the mirror's own.
+            if path in stale:
+                continue
             wanted = plan.recipe(plan.pages[path]) if path in plan.pages else None
             # An old version stays on record until its successor is, as it may still be there.
             if wanted is None or any(file.recipe == wanted for file in versions.values()):
-                stale += [file for file in versions.values() if file.recipe != wanted]
+                replaced += [file for file in versions.values() if file.recipe != wanted]
         with db.write():
-            files.forget(db, stale)
-        if record.read(db).phase == "finished":
-            shutil.rmtree(self._staging, ignore_errors=True)
-        with suppress(OSError):
-            self._staging.rmdir()
+            files.forget(db, replaced)

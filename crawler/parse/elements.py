@@ -17,6 +17,7 @@ class Meaning(NamedTuple):
     base: str | None
     canonical: str | None
     directives: str | None
+    is_password: bool
 
 
 def _read(element: Element) -> Meaning | None:
@@ -36,8 +37,9 @@ def _read(element: Element) -> Meaning | None:
         href if tag == "base" else None,
         href if tag == "link" and "canonical" in rel.lower().split() else None,
         attributes.get("content") if for_robots else None,
+        tag == "input" and attributes.get("type", "").lower() == "password",
     )
-    return meaning if hrefs or meaning[3:] != (None, None, None) else None
+    return meaning if hrefs or meaning[3:] != (None, None, None, False) else None
 
 
 _cache: dict[Element, Meaning | None] = {}

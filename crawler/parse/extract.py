@@ -49,10 +49,15 @@ class ExtractingParser:
     def __call__(self, document: Document) -> Parsed:
         body = document.read()
         parsed = parse_html(replace(document, chunks=iter([body])))
-        if (root := parse_tree(body, parsed.encoding)) is None:
-            return parsed
+        parsed.values = self.values_in(body, parsed.encoding)
+        return parsed
+
+    def values_in(self, body: bytes, encoding: str | None) -> dict[str, list[str]]:
+        if not self._paths or (root := parse_tree(body, encoding)) is None:
+            return {}
+        values = {}
         for name, path in self._paths.items():
             result = path(root)
             matches = result if isinstance(result, list) else [result]
-            parsed.values[name] = [text for text in map(_as_text, matches) if text]
-        return parsed
+            values[name] = [text for text in map(_as_text, matches) if text]
+        return values

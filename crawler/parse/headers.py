@@ -12,7 +12,7 @@ from crawler.parse.attributes import refresh_url
 from crawler.parse.resolver import Resolver
 from crawler.parse.robots import apply_directives
 from crawler.text import printable
-from crawler.urls import without_password
+from crawler.urls import resolve, without_password
 
 REDIRECTS = frozenset({300, 301, 302, 303, 307, 308})
 _MEANINGFUL = ("content-type", "x-robots-tag", "refresh", "link")
@@ -22,6 +22,11 @@ _OTHER_SCHEME = re.compile(r"(?!https?:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 def header_url(value: str) -> str:
     """Header bytes outside ASCII are sent on as they came, as browsers do."""
     return re.sub("[\x80-\xff]+", lambda run: quote(run[0], encoding="latin-1"), value)
+
+
+def redirect_target(url: str, status: int, headers: Mapping[str, str]) -> str | None:
+    location = headers.get("location") if status in REDIRECTS else None
+    return resolve(url, header_url(location)) if location else None
 
 
 def meaningful(headers: Mapping[str, str]) -> str:

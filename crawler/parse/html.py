@@ -52,6 +52,8 @@ def parse_html(document: Document) -> Parsed:
     if scan.title is not None:
         parsed.title = _ASCII_SPACE.sub(" ", scan.title).strip(" ")[:LONGEST_TEXT]
     for meaning in meanings:
+        if meaning.is_password:
+            parsed.password_fields += 1
         if meaning.directives:
             apply_directives(parsed, meaning.directives)
         if meaning.canonical is not None and not parsed.canonical:

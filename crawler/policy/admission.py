@@ -19,6 +19,7 @@ ADMISSION_SETTINGS = (
     *("scope", "include", "exclude", "max_depth", "order", "obey_nofollow", "assets"),
     *("external_assets", "external", "max_url_length", "max_redirects", "max_repeats"),
     *("max_params", "sitemaps", "follow_unsafe", "auth", "bearer_token", "cookies", "headers"),
+    "login",
 )
 _STATIC_FILE = re.compile(
     r"\.(css|m?js|png|gif|jpe?g|svg|webp|avif|ico|woff2?|[ot]tf|eot|mp[34]|webm)$", re.IGNORECASE

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -108,7 +109,12 @@ def _verdict(findings: Findings) -> str:
     others = {"could not be verified": len(findings.unverified), "ignored": findings.ignored}
     rest = "".join(f"; {count:,} {what}" for what, count in others.items() if count)
     broken = ", ".join(parts) or "nothing is broken"
-    return f"Checked {counted(findings.checked, 'URL')}: {broken}{rest}."
+    checked = counted(findings.checked, "URL")
+    if caveat := findings.coverage.caveat:
+        checked += f", {caveat}"
+    if unchecked := [gap.text for gap in findings.coverage.gaps if not gap.is_cut]:
+        rest += f". Not checked: {', '.join(unchecked)}"
+    return f"Checked {checked}: {broken}{rest}."
 
 
 def as_json(findings: Findings) -> Iterator[str]:
@@ -129,19 +135,26 @@ def as_json(findings: Findings) -> Iterator[str]:
         "orphans": findings.orphans,
         "ignored": findings.ignored,
         "notes": findings.notes,
+        "coverage": asdict(findings.coverage),
     }
     yield json.dumps(document, indent=1) + "\n"
 
 
 def as_junit(findings: Findings) -> Iterator[str]:
-    failures, skipped = len(findings.broken), len(findings.unverified)
+    shut_out = findings.coverage.shut_out
+    failures = len(findings.broken) + (1 if shut_out else 0)
+    skipped = len(findings.unverified)
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<testsuites>\n'
     yield (
         f'<testsuite name="crawler check {xml_text(findings.origin)}" errors="0" '
         f'tests="{(failures or 1) + skipped}" failures="{failures}" skipped="{skipped}">\n'
     )
-    if not failures:
-        yield f'<testcase classname="links" name="{xml_text(_verdict(findings))}"/>\n'
+    verdict = xml_text(_verdict(findings))
+    if shut_out:
+        failure = f'<failure message="{xml_text(shut_out)}"/>'
+        yield f'<testcase classname="coverage" name="{verdict}">{failure}</testcase>\n'
+    elif not failures:
+        yield f'<testcase classname="links" name="{verdict}"/>\n'
     for finding in findings.broken + findings.unverified:
         tag = "skipped" if finding.kind == "unverified" else "failure"
         places = "\n".join(xml_text(_place(findings, referrer)) for referrer in finding.referrers)
@@ -150,4 +163,5 @@ def as_junit(findings: Findings) -> Iterator[str]:
             f'<testcase classname="{finding.kind}" name="{name}">'
             f'<{tag} message="{xml_text(finding.problem)}">{places}</{tag}></testcase>\n'
         )
+    yield f"<system-out>{verdict}</system-out>\n" if findings.coverage.gaps else ""
     yield "</testsuite>\n</testsuites>\n"

@@ -2,17 +2,26 @@
 
 from crawler.store import progress
 from crawler.store.database import Database
+from crawler.store.progress import HostFigures
 from crawler.text import counted
 
+_CREDENTIALS = "--cookies, --login, --auth or --bearer-token"
+_WAYS_ON = {
+    "login": "Log in again, and `resume` with the new credentials",
+    "ban": "Once it lets you in again, `resume` goes on; a --delay may keep it from a new ban",
+}
 
-def explain_failure(db: Database) -> str:
+
+def explain_failure(db: Database, advise: bool = True) -> str:
+    """`advise` adds how to go on with the URLs that are pending."""
     if down := progress.down_hosts(db, 3):
-        pending = counted(progress.counts(db).pending, "URL")
-        hosts = ", ".join(f"{host.host} ({host.error})" for host in down)
-        return f"gave up waiting for {hosts}, with {pending} still pending"
+        return _explain_outage(db, down, advise)
     starts = progress.start_urls(db)
     first = starts[0][0]
     for url, state, reason, detail, status, error in starts:
+        if state == "failed" and error.startswith("login:"):
+            found = "is a login page" if url == first else f"leads to the login page {url}"
+            return f"the credentials do not work: {first} {found}"
         if state == "failed":
             return f"cannot reach {url} ({error})"
         if reason == "robots":
@@ -21,6 +30,18 @@ def explain_failure(db: Database) -> str:
             return f"{first} redirects to {url}, which is out of scope. Start there to crawl it"
         if reason:
             return f"{url} was skipped ({reason}{f': {detail}' if detail else ''})"
+        if status in (401, 403):
+            return f"{url} answered with status {status}. It may need other {_CREDENTIALS}"
         if status and status >= 400:
             return f"{url} answered with status {status}"
     return f"{first} redirects, but never to a page"
+
+
+def _explain_outage(db: Database, down: list[HostFigures], advise: bool) -> str:
+    shut_out = next((host.shut_out for host in down if host.shut_out), None)
+    hosts = ", ".join(f"{host.host} ({host.error})" for host in down)
+    cause = f"shut out by {hosts}" if shut_out else f"gave up waiting for {hosts}"
+    if not advise:
+        return cause
+    cause += f", with {counted(progress.counts(db).pending, 'URL')} still pending"
+    return f"{cause}. {_WAYS_ON[shut_out]}" if shut_out else cause

@@ -10,9 +10,10 @@ from urllib.parse import quote, unquote
 
 from crawler.config.start import INDEX_NAMES, folder_root, is_folder
 from crawler.model import Role
+from crawler.report.coverage import Coverage, read_coverage
 from crawler.report.locate import Wanted, locate
 from crawler.report.site import Site
-from crawler.store import progress, queries, record
+from crawler.store import queries, record
 from crawler.store.database import Database
 from crawler.store.queries import Entry
 from crawler.urls import host_of, label, origin_of, path_of
@@ -52,6 +53,7 @@ class Findings:
     # Every directory in which something did answer.
     living_directories: set[str]
     notes: list[str]
+    coverage: Coverage
     ignored: int = 0
 
     def label(self, url: str) -> str:
@@ -71,6 +73,7 @@ def find_faults(db: Database, is_ignored: Callable[[Finding, str], bool]) -> Fin
     entries = {entry.id: entry for entry in queries.entries(db)}
     by_url = {entry.url: entry for entry in entries.values()}
     own_hosts = {host_of(e.url) for e in entries.values() if e.in_scope or e.is_start}
+    coverage = read_coverage(db)
     result = Findings(
         queries.main_origin(db),
         stored.phase == "finished",
@@ -79,7 +82,8 @@ def find_faults(db: Database, is_ignored: Callable[[Finding, str], bool]) -> Fin
         [],
         _orphans(db, stored.settings, entries),
         {d for entry in entries.values() if entry.is_content for d in directories_of(entry.url)},
-        list(_notes(db, stored.phase)),
+        _notes(coverage, stored.phase),
+        coverage,
     )
     sources: dict[Wanted, set[int]] = defaultdict(set)
     findings = _dead_targets(db, entries, own_hosts, sources)
@@ -104,6 +108,8 @@ def _dead_targets(
 ) -> dict[Wanted, Finding]:
     faults = queries.broken(db)
     unread = {e.id: e.detail or "" for e in entries.values() if e.reason in _UNREAD}
+    # A refresh keeps the old answer of a page that it may not read, and calls that a failure.
+    unread |= {id: fault for id, fault in faults.items() if fault.partition(":")[0] in _UNREAD}
     ends = {row[0]: row[3] for row in queries.redirects(db)}
     kinds: dict[int, set[str]] = defaultdict(set)
     for source, target, kind in queries.referrers(db, faults.keys() | unread.keys()):
@@ -147,15 +153,9 @@ def _add_referrers(
             findings[key].referrers += found or [Referrer(page.url)]
 
 
-def _notes(db: Database, phase: str) -> Iterator[str]:
-    skipped = progress.skip_reasons(db)
-    if phase != "finished":
-        yield "The crawl is unfinished, so there may be more."
-    if skipped.get("asset"):
-        yield f"{skipped['asset']:,} assets are unchecked; `crawler resume --assets` gets them."
-    for reason in ("depth", "max_pages", "max_pages_per_host", "trap"):
-        if reason in skipped:
-            yield f"Not checked: {skipped[reason]:,} skipped for {reason}."
+def _notes(coverage: Coverage, phase: str) -> list[str]:
+    unfinished = [] if phase == "finished" else ["The crawl is unfinished, so there may be more."]
+    return unfinished + [f"Not checked: {gap.line}." for gap in coverage.gaps]
 
 
 def _orphans(db: Database, settings: dict[str, list[str]], entries: dict[int, Entry]) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import asdict
 from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
@@ -10,6 +11,7 @@ from string import Template
 from typing import Any
 
 from crawler.model import HTML_TYPES
+from crawler.report.coverage import read_coverage
 from crawler.report.site import Node, Site
 from crawler.store import queries, record
 from crawler.store.database import Database
@@ -48,6 +50,7 @@ def _report_data(db: Database) -> dict[str, Any]:
     return tree_data(site) | {
         "crawled": f"{datetime.fromtimestamp(stored.refreshed_at or stored.started_at, UTC):%F}",
         "finished": stored.phase == "finished",
+        "coverage": asdict(read_coverage(db)),
         "facts": [
             [e.status, e.depth, e.size, e.elapsed_ms, e.is_content and e.content_type in HTML_TYPES]
             if e.state in ("done", "failed")

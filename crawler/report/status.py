@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from crawler.report.bottleneck import limiting_factor
+from crawler.report.coverage import Coverage, read_coverage
 from crawler.store import progress, record, workers
 from crawler.store.database import Database
 from crawler.text import counted, duration
@@ -29,6 +30,9 @@ class Status:
     crawl_delays: dict[str, float]
     down_hosts: dict[str, str | None]
     errors: dict[str, int]
+    # The hosts that answer 429, each with the seconds between requests that it seems to allow.
+    rate_limits: dict[str, float]
+    coverage: Coverage
 
 
 def read_status(db: Database) -> Status:
@@ -52,6 +56,8 @@ def read_status(db: Database) -> Status:
         {host.host: host.crawl_delay for host in progress.delaying_hosts(db, _SHOWN)},
         {host.host: host.error for host in progress.down_hosts(db, _SHOWN)},
         {error: count for error, count in progress.common_errors(db, _SHOWN)},
+        progress.limiting_hosts(db, _SHOWN),
+        read_coverage(db),
     )
 
 
@@ -69,6 +75,8 @@ def status_lines(status: Status, with_hosts: bool) -> Iterator[str]:
         yield row("Statuses", _listing(status.statuses))
     if status.skipped:
         yield row("Skipped", _listing(status.skipped))
+    for place, gap in enumerate(status.coverage.gaps):
+        yield row("" if place else "Left out", gap.line)
     for place, (error, count) in enumerate(status.errors.items()):
         yield row("" if place else "Errors", f"{count:,} × {error}")
     if status.fetched:
@@ -76,6 +84,9 @@ def status_lines(status: Status, with_hosts: bool) -> Iterator[str]:
         yield row("Rate", f"{counted(status.fetched, 'URL')} in {duration(status.seconds)}, {rate}")
     for host, delay in status.crawl_delays.items():
         yield row("Crawl-delay", f"{host} asks for {delay:g} s")
+    for host, pace in status.rate_limits.items():
+        allowed = f"allows about {60 / pace:,.0f} requests a minute" if pace else "answers 429"
+        yield row("Rate limit", f"{host} {allowed}")
     for host, failure in status.down_hosts.items():
         yield row("Down", f"{host} ({failure})")
     for place, figures in enumerate(status.slowest_hosts if with_hosts else ()):

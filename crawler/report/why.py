@@ -77,6 +77,8 @@ def why(db: Database, typed: str) -> Iterator[str]:
         yield f"Skipped ({entry.reason}): {_skip_rule(db, entry)}"
     elif entry.state == "failed":
         yield f"Failed after {counted(entry.attempts, 'attempt')}: {entry.error}"
+        if entry.content_hash:
+            yield "Its last good answer is kept."
     elif entry.state == "done":
         size = None if entry.size is None else counted(entry.size, "byte")
         facts = ", ".join(filter(None, [entry.content_type, size, f"{entry.elapsed_ms} ms"]))

@@ -27,3 +27,7 @@ def changed_since(db: Database, serials: Mapping[str, int]) -> list[Cookie]:
         list(serials.items()),
     )
     return [Cookie(*row) for row in rows]
+
+
+def clear(db: Database) -> None:
+    db.run("DELETE FROM cookies")

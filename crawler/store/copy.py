@@ -23,18 +23,23 @@ def copy_crawl(source_name: str, target_name: str) -> int:
         if target.table_names():
             raise DatabaseError(f"{target.name} is not empty; copy to a new database")
         target.prepare_for_crawling()
-        if source.value("SELECT 1 FROM cookies LIMIT 1"):
-            target.make_private()
         with target.write():
-            schema.create(target)
-            for table in schema.objects("TABLE"):
-                _copy_table(source, target, table)
+            copy_tables(source, target)
             # The source's workers do not come along, nor do a mirror's files.
             for worker in workers.leases(target):
                 workers.retire(target, Settings(), worker)
             record.update(target, mirror=None)
             target.run("DELETE FROM files")
             return int(target.value("SELECT count(*) FROM frontier"))
+
+
+def copy_tables(source: Database, target: Database) -> None:
+    """The target has no tables of ours, and is in a write transaction."""
+    if source.value("SELECT 1 FROM cookies LIMIT 1"):
+        target.make_private()
+    schema.create(target)
+    for table in schema.objects("TABLE"):
+        _copy_table(source, target, table)
 
 
 def _copy_table(source: Database, target: Database, table: str) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from crawler.store.database import Database, Row
 
-_SAVED = (
-    "f.state <> 'skipped' AND p.status < 300 AND p.status <> 204 AND p.content_hash IS NOT NULL"
-)
+# A page that a refresh had no budget left for is still there.
+_SAVED = """(f.state <> 'skipped' OR f.reason IN ('max_pages', 'max_pages_per_host'))
+    AND p.status < 300 AND p.status <> 204 AND p.content_hash IS NOT NULL"""
 
 
 class Written(NamedTuple):

@@ -4,7 +4,7 @@ When a page is reached by a shorter way, the gain spreads through its stored edg
 URLs that were skipped. That is why the result does not depend on the order of the answers.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -16,6 +16,7 @@ from crawler.store.nodes import Node, Nodes
 from crawler.urls import host_of
 
 _CHUNK = 500
+_RANGE = 20_000
 # These come from a fetch or a budget, so a better way to the URL changes nothing.
 FETCH_REASONS = (
     *("robots", "private", "filter", "max_size", "max_file_size", "max_links"),
@@ -163,14 +164,21 @@ class Graph:
         else:
             kept = listed(reason for reason in FETCH_REASONS if reason not in revive)
             condition = f"state = 'pending' OR state = 'skipped' AND reason NOT IN ({kept})"
-        for start in range(0, (self._db.value("SELECT max(id) FROM frontier") or 0) + 1, 20_000):
-            self._judge(
-                self._db.packed(
-                    "id, host_id, url, depth, roles, redirects",
-                    f"FROM frontier WHERE id >= :start AND id < :end AND ({condition})",
-                    start=start,
-                    end=start + 20_000,
-                )
+        for rows in self._in_ranges(condition):
+            self._judge(rows)
+
+    def skip_unwanted(self) -> None:
+        """Judge what is pending, for when much has been queued again and little will be skipped."""
+        for rows in self._in_ranges("state = 'pending'"):
+            self._judge(row for row in rows if self.admission.judge(row[2], Reach(*row[3:])))
+
+    def _in_ranges(self, condition: str) -> Iterator[list[list[Any]]]:
+        for start in range(0, (self._db.value("SELECT max(id) FROM frontier") or 0) + 1, _RANGE):
+            yield self._db.packed(
+                "id, host_id, url, depth, roles, redirects",
+                f"FROM frontier WHERE id >= :start AND id < :end AND ({condition})",
+                start=start,
+                end=start + _RANGE,
             )
 
     def retrace(self) -> None:

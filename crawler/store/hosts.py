@@ -6,12 +6,15 @@ from typing import NamedTuple
 from crawler.config.model import Settings
 from crawler.store.database import Database, singles
 
-_ALLOWED = """CASE WHEN h.crawl_delay + :delay > 0 OR h.down_since IS NOT NULL THEN 1
+# At a slower pace than this one connection is enough, and keeps the requests evenly spaced.
+_PACE_FOR_ONE_CONNECTION = 0.1
+_ALLOWED = f"""CASE WHEN h.crawl_delay + :delay > 0 OR h.down_since IS NOT NULL
+        OR h.limited_since IS NOT NULL OR h.pace > {_PACE_FOR_ONE_CONNECTION} THEN 1
     WHEN h.throttle < :connections THEN h.throttle ELSE :connections END"""
 _FIELDS = f"""h.id, h.name, h.due_at - :now, h.crawl_delay, {_ALLOWED}, h.answered, h.canary,
     h.first_seconds, h.down_since IS NOT NULL, h.has_work = 1 AND h.given_up = 0, h.taken,
     (SELECT coalesce(sum(slots), 0) FROM grants WHERE host_id = h.id AND owner <> :owner),
-    (SELECT coalesce(sum(slots), 0) FROM grants WHERE host_id = h.id AND owner = :owner)"""
+    (SELECT coalesce(sum(slots), 0) FROM grants WHERE host_id = h.id AND owner = :owner), h.pace"""
 
 
 class Host(NamedTuple):
@@ -29,6 +32,8 @@ class Host(NamedTuple):
     taken: int
     granted_to_others: int
     granted: int
+    # Seconds from one request's start to the next, over all workers, to stay in its rate limit.
+    pace: float = 0
 
 
 def scheme_bit(url: str) -> int:

@@ -1,19 +1,31 @@
 """Changes to a crawl as a whole: resuming it with other settings, refreshing it, finishing it."""
 
 from collections.abc import Collection
+from typing import Literal
 
 from crawler.config.model import Settings
 from crawler.model import UNREACHED, Role
 from crawler.parse.robots import Robots
 from crawler.policy.admission import ADMISSION_SETTINGS
-from crawler.store import claims, hosts, pages, queries, record, robots
+from crawler.store import (
+    checkpoint,
+    claims,
+    cookies,
+    health,
+    hosts,
+    pages,
+    queries,
+    record,
+    robots,
+    workers,
+)
 from crawler.store.database import Database, singles
 from crawler.store.graph import FETCH_REASONS, Graph
 from crawler.store.requeue import requeue
 
+Standing = Literal["more to fetch", "stuck", "whole"]
 _SETTING_FOR_REASON = {"private": "allow_private", "filter": "url_filter"}
 _TRAP_SETTINGS = {"max_duplicates", "max_similar", "trap_depth"}
-_READING_SETTINGS = {"extract", "parsers", "render", "ignore_params", "store_bodies"}
 _IS_START = f"roles & {Role.START} <> 0"
 _FORGET_VALIDATORS = "etag = NULL, last_modified = NULL, headers = NULL"
 
@@ -27,9 +39,6 @@ def apply_changes(db: Database, graph: Graph, changed: set[str]) -> None:
     if changed & _TRAP_SETTINGS:
         db.run(f"UPDATE frontier SET roles = roles | {Role.VOUCHED} WHERE reason = 'trap'")
         graph.nodes.clear()
-    if changed & _READING_SETTINGS:
-        # The next refresh must read every page again, changed or not.
-        db.run(f"UPDATE pages SET {_FORGET_VALIDATORS}")
     if "robots" in changed:
         db.run("UPDATE hosts SET crawl_delay = 0, due_at = 0")
     if changed & {"robots", "allow_private"}:
@@ -48,6 +57,11 @@ def apply_changes(db: Database, graph: Graph, changed: set[str]) -> None:
             robots.seed_sitemaps(graph, origin, Robots(body))
 
 
+def read_all_again(db: Database) -> None:
+    """Have the next refresh read every page, changed or not."""
+    db.run(f"UPDATE pages SET {_FORGET_VALIDATORS}")
+
+
 def fetch_again(db: Database, ids: Collection[int]) -> None:
     """Fetch and parse these in full, even if they have not changed."""
     db.run_batch(
@@ -60,12 +74,19 @@ def fetch_again(db: Database, ids: Collection[int]) -> None:
 
 def reopen(db: Database, graph: Graph, retry_failed: bool) -> None:
     """Give another chance to whatever stopped the last run."""
-    db.run("UPDATE hosts SET given_up = 0, down_since = NULL WHERE down_since IS NOT NULL")
+    health.reopen(db)
     if retry_failed:
         requeue(db, _ids(db, "(status <> 200 OR state = 'failed') AND state = 'failed'"))
     start_failed = not has_start_page(db)
+    if start_failed and not _ids(db, f"{_IS_START} AND state = 'pending'"):
+        # A redirect to a login page is as little to go by as the page.
+        starts = _ids(db, f"{_IS_START} AND state IN ('done', 'failed')")
+        pages.forget(db, starts)
+        requeue(db, starts)
+        if starts:
+            graph.retrace()
+            cookies.clear(db)
     if start_failed:
-        requeue(db, _ids(db, f"{_IS_START} AND (state = 'failed' OR status >= 400)"))
         db.run("UPDATE robots SET fetched_at = NULL, attempts = 0")
     unreadable = db.run("DELETE FROM robots WHERE body IS NULL AND fetched_at IS NOT NULL")
     if unreadable or start_failed:
@@ -106,7 +127,13 @@ def begin_refresh(db: Database, graph: Graph) -> None:
         "id:int fault:text",
         list(queries.broken(db).items()),
     )
-    db.run(f"UPDATE frontier SET state = 'pending', attempts = 0, serial = NULL WHERE {fetched}")
+    db.run(
+        f"""UPDATE frontier SET state = 'pending', attempts = 0, deferrals = 0, serial = NULL,
+            roles = roles & {~Role.BOUNCED}
+        WHERE {fetched}"""
+    )
+    # The settings may have changed since these were fetched: with a login, /logout is unsafe.
+    graph.skip_unwanted()
     db.run("DELETE FROM failures")
     db.run("UPDATE robots SET fetched_at = NULL, attempts = 0")
     graph.rejudge([r for r in FETCH_REASONS if not r.startswith("max_pages")], only_revived=True)
@@ -114,7 +141,7 @@ def begin_refresh(db: Database, graph: Graph) -> None:
     record.update(db, phase="refreshing", refreshed_at=db.now())
 
 
-def _end_refresh(db: Database, graph: Graph) -> None:
+def _skip_unlinked(db: Database, graph: Graph) -> None:
     if db.value(
         """SELECT 1 FROM previous o LEFT JOIN pages p ON p.id = o.id
         WHERE coalesce(o.content_hash, '') <> coalesce(p.content_hash, '')
@@ -128,16 +155,12 @@ def _end_refresh(db: Database, graph: Graph) -> None:
         db.run(f"UPDATE frontier SET state = 'skipped', reason = 'unlinked' WHERE {unlinked}")
         fetch_again(db, ids)
         hosts.recount(db)
-    db.run(
-        """DELETE FROM bodies WHERE content_hash IN (SELECT content_hash FROM bodies
-            EXCEPT SELECT content_hash FROM pages EXCEPT SELECT content_hash FROM previous)"""
-    )
 
 
-def finish(db: Database, graph: Graph, settings: Settings) -> bool:
-    """Wrap up once the workers find nothing left. False if that turned up more to fetch."""
+def wrap_up(db: Database, graph: Graph, settings: Settings) -> Standing:
+    """Settle what can only be known once the workers have found nothing left."""
     if not claims.nothing_left(db, settings.max_pages):
-        return False
+        return "more to fetch"
     if settings.max_pages is not None and claims.total_taken(db) >= settings.max_pages:
         db.run(
             """UPDATE frontier SET state = 'skipped', reason = 'max_pages', due_at = NULL
@@ -145,11 +168,21 @@ def finish(db: Database, graph: Graph, settings: Settings) -> bool:
         )
         db.run("UPDATE hosts SET has_work = 0")
     if db.value("SELECT 1 FROM hosts WHERE has_work = 1") or not has_start_page(db):
-        return True
+        return "stuck"
     if record.read(db).phase == "refreshing":
-        _end_refresh(db, graph)
-        if not claims.nothing_left(db, settings.max_pages):
-            return False
-    db.run("DELETE FROM cookies")
-    record.update(db, phase="finished")
-    return True
+        _skip_unlinked(db, graph)
+    return "whole" if claims.nothing_left(db, settings.max_pages) else "more to fetch"
+
+
+def accept(db: Database) -> None:
+    """The answers are final. A mirror has yet to write its files."""
+    if checkpoint.exists(db):
+        checkpoint.discard(db)
+    cookies.clear(db)
+
+
+def undo_refresh(db: Database, settings: Settings) -> None:
+    for worker in workers.leases(db):
+        workers.retire(db, settings, worker)
+    checkpoint.restore(db)
+    cookies.clear(db)

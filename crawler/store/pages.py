@@ -1,18 +1,20 @@
 """Writes the answers themselves: pages, anchors, bodies and extracted values."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from crawler.model import Outcome
+from crawler.store import checkpoint
 from crawler.store.database import Database, Row, singles
 
 _PAGE_COLUMNS = """id:int status:int content_type:text encoding:text title:text size:int
     content_hash:text canonical:text noindex:int nofollow:int location:text in_scope:int
-    headers:text etag:text last_modified:text fetched_at:real elapsed_ms:int"""
+    headers:text etag:text last_modified:text fetched_at:real elapsed_ms:int is_login:int"""
 
 
 def forget(db: Database, ids: Collection[int], keep_answer: bool = False) -> None:
-    parts = {"edges": "source_id", "anchors": "page_id", "extractions": "page_id"}
+    checkpoint.keep_parts(db, ids)
+    parts = checkpoint.PAGE_PARTS
     for table, key in (parts if keep_answer else parts | {"pages": "id"}).items():
         sql = f"DELETE FROM {table} WHERE {key} IN (SELECT id FROM batch)"
         db.run_batch(sql, "id:int", singles(ids))
@@ -22,7 +24,6 @@ def insert(db: Database, outcomes: list[Outcome], now: float) -> None:
     answers = [(outcome, outcome.page) for outcome in outcomes if outcome.page]
     pages: list[Row] = []
     anchors: list[Row] = []
-    values: list[Row] = []
     for outcome, page in answers:
         id, parsed = outcome.task.id, page.parsed
         pages.append(
@@ -30,17 +31,14 @@ def insert(db: Database, outcomes: list[Outcome], now: float) -> None:
                 *(id, outcome.status, page.media_type, parsed.encoding, parsed.title, page.size),
                 *(page.content_hash, parsed.canonical, int(parsed.noindex), int(parsed.nofollow)),
                 *(page.location, int(page.in_scope), page.headers, page.etag, page.last_modified),
-                *(now, round((outcome.elapsed - page.held_up) * 1000)),
+                *(now, round((outcome.elapsed - page.held_up) * 1000), int(page.is_login)),
             )
         )
         if parsed.anchors is not None:
             anchors.append((id, json.dumps(parsed.anchors)))
-        for name, found in parsed.values.items():
-            values += [(id, name, position, value) for position, value in enumerate(found)]
     db.run_batch("INSERT INTO pages SELECT * FROM batch", _PAGE_COLUMNS, pages)
     db.run_batch("INSERT INTO anchors SELECT * FROM batch", "id:int names:text", anchors)
-    columns = "id:int name:text position:int value:text"
-    db.run_batch("INSERT INTO extractions SELECT * FROM batch", columns, values)
+    _insert_values(db, {outcome.task.id: page.parsed.values for outcome, page in answers})
     db.run_batch(
         "INSERT INTO bodies SELECT * FROM batch WHERE true ON CONFLICT DO NOTHING",
         "content_hash:text data:blob",
@@ -56,4 +54,25 @@ def touch(db: Database, outcomes: list[Outcome], now: float) -> None:
         "id:int etag:text modified:text",
         [(o.task.id, o.task.etag, o.task.last_modified) for o in outcomes],
         now=now,
+    )
+
+
+def replace_values(db: Database, values: Mapping[int, Mapping[str, list[str]]]) -> None:
+    """Set the extracted values of these pages."""
+    checkpoint.keep_parts(db, values)
+    sql = "DELETE FROM extractions WHERE page_id IN (SELECT id FROM batch)"
+    db.run_batch(sql, "id:int", singles(values))
+    _insert_values(db, values)
+
+
+def _insert_values(db: Database, values: Mapping[int, Mapping[str, list[str]]]) -> None:
+    db.run_batch(
+        "INSERT INTO extractions SELECT * FROM batch",
+        "id:int name:text position:int value:text",
+        [
+            (id, name, position, value)
+            for id, by_name in values.items()
+            for name, found in by_name.items()
+            for position, value in enumerate(found)
+        ],
     )

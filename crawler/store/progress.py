@@ -63,16 +63,19 @@ class HostFigures(NamedTuple):
     throttled_to: int | None
     down: bool
     error: str | None
+    # `login` or `ban`, if it turns the crawl away.
+    shut_out: str | None
 
 
 def _hosts(db: Database, rest: str, most: int) -> list[HostFigures]:
     rows = db.rows(
         f"""SELECT name, requests, 1000 * request_seconds / requests, crawl_delay, throttle,
-            down_since, error FROM hosts WHERE requests > 0 {rest}, name LIMIT :most""",
+            down_since, error, shut_out FROM hosts WHERE requests > 0 {rest}, name LIMIT :most""",
         most=most,
     )
     return [
-        HostFigures(n, r, round(ms, 1), d, t, bool(down), e) for n, r, ms, d, t, down, e in rows
+        HostFigures(n, r, round(ms, 1), d, t, bool(down), *why)
+        for n, r, ms, d, t, down, *why in rows
     ]
 
 
@@ -90,6 +93,19 @@ def delaying_hosts(db: Database, most: int) -> list[HostFigures]:
 
 def down_hosts(db: Database, most: int) -> list[HostFigures]:
     return _hosts(db, "AND down_since IS NOT NULL AND has_work = 1 ORDER BY requests DESC", most)
+
+
+def limiting_hosts(db: Database, most: int) -> dict[str, float]:
+    """The hosts that answer 429, each with the seconds between requests that it seems to allow."""
+    sql = "SELECT name, pace FROM hosts WHERE pace > 0 OR limited_since IS NOT NULL LIMIT :most"
+    return {name: pace for name, pace in db.rows(sql, most=most)}
+
+
+def behind_login(db: Database) -> int:
+    """How many URLs redirect to a login page."""
+    sql = """SELECT count(*) FROM edges e JOIN pages p ON p.id = e.target_id
+        WHERE e.kind = 'redirect' AND p.is_login = 1"""
+    return int(db.value(sql))
 
 
 def start_urls(db: Database) -> list[Row]:

@@ -42,6 +42,7 @@ class Entry(NamedTuple):
     in_scope: int | None
     last_modified: str | None
     elapsed_ms: int | None
+    is_login: int | None
 
     @property
     def is_start(self) -> bool:
@@ -56,7 +57,7 @@ class Entry(NamedTuple):
 
 _ENTRIES = """SELECT f.id, f.url, f.state, f.reason, f.detail, f.depth, f.roles, f.attempts,
     f.status, f.error, p.content_type, p.encoding, p.title, p.size, p.content_hash, p.canonical,
-    p.noindex, p.location, p.in_scope, p.last_modified, p.elapsed_ms
+    p.noindex, p.location, p.in_scope, p.last_modified, p.elapsed_ms, p.is_login
     FROM frontier f LEFT JOIN pages p ON p.id = f.id"""
 
 
@@ -67,6 +68,16 @@ def entries(db: Database) -> Iterator[Entry]:
 
 def entry_for(db: Database, url: str) -> Entry | None:
     return next(map(Entry._make, db.rows(f"{_ENTRIES} WHERE f.url = :url", url=url)), None)
+
+
+def redirect_chain(db: Database, url: str) -> list[Entry]:
+    """A URL and those that it redirects to, as far as they have answered. A loop is left open."""
+    chain: dict[str, Entry] = {}
+    while url not in chain and (entry := entry_for(db, url)):
+        chain[url] = entry
+        if entry.state == "done" and entry.location:
+            url = entry.location
+    return list(chain.values())
 
 
 def _listed(ids: Iterable[int]) -> str:
@@ -133,6 +144,15 @@ def bodies(db: Database, ids: Sequence[int]) -> Iterator[tuple[int, bytes]]:
             yield id, unpacker.decompressobj().decompress(data)
 
 
+def html_pages(db: Database) -> list[Row]:
+    """The id and encoding of each page that was parsed, and whether its body is stored."""
+    return db.rows(
+        """SELECT p.id, p.encoding,
+            EXISTS (SELECT 1 FROM bodies b WHERE b.content_hash = p.content_hash)
+        FROM anchors a JOIN pages p ON p.id = a.page_id"""
+    )
+
+
 def body(db: Database, content_hash: str | None) -> bytes | None:
     data = db.value("SELECT data FROM bodies WHERE content_hash = :hash", hash=content_hash)
     return None if data is None else zstandard.ZstdDecompressor().decompressobj().decompress(data)
@@ -179,7 +199,7 @@ def previous_entries(db: Database) -> Iterator[Entry]:
     rows = db.stream(
         """SELECT o.id, f.url, 'done', NULL, NULL,
             0, f.roles, 0, o.status, o.error, o.content_type, o.encoding, o.title, o.size,
-            o.content_hash, o.canonical, o.noindex, o.location, 1, NULL, NULL
+            o.content_hash, o.canonical, o.noindex, o.location, 1, NULL, NULL, NULL
         FROM previous o JOIN frontier f ON f.id = o.id"""
     )
     return map(Entry._make, rows)

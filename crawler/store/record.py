@@ -76,3 +76,7 @@ def read_timing(db: Database) -> tuple[float, Timing]:
     sql = f"SELECT coalesce(run_active_at - run_started_at, 0), {', '.join(_TIMINGS)} FROM crawl"
     seconds, *parts = db.rows(sql)[0]
     return seconds, Timing(*parts)
+
+
+def last_active_at(db: Database) -> float:
+    return float(db.value("SELECT coalesce(run_active_at, started_at) FROM crawl"))

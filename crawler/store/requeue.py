@@ -37,7 +37,7 @@ def requeue(db: Database, ids: Collection[int], condition: str = "true", role: i
     chosen = "id IN (SELECT id FROM batch)"
     for sql in (
         f"""UPDATE frontier SET state = 'pending', attempts = 0, crashes = 0, error = NULL,
-            serial = NULL, roles = roles | {role} WHERE {chosen}""",
+            deferrals = 0, serial = NULL, roles = roles | {role} WHERE {chosen}""",
         """UPDATE hosts SET has_work = 1, taken = taken - counts.urls
         FROM (SELECT host_id, count(*) AS urls FROM batch GROUP BY host_id) counts
         WHERE hosts.id = counts.host_id""",

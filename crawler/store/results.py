@@ -11,7 +11,7 @@ from crawler.store.graph import Graph
 from crawler.store.signatures import TrapBudgets
 from crawler.urls import host_of
 
-_STATES = {"unchanged": "done", "retry": "pending", "outage": "pending"}
+_STATES = {"unchanged": "done", "retry": "pending", "deferred": "pending", "outage": "pending"}
 
 
 class Results:
@@ -105,20 +105,23 @@ def _end_claims(db: Database, outcomes: list[Outcome], serial: int, now: float) 
     db.run_batch(
         """UPDATE frontier SET owner = NULL, crashes = 0, state = b.state, reason = b.reason,
             detail = b.detail, attempts = b.attempts, due_at = b.due_at, error = b.error,
+            deferrals = b.deferrals,
             status = CASE WHEN b.state = 'pending' THEN frontier.status ELSE b.status END,
             serial = CASE WHEN b.state IN ('done', 'failed') THEN :serial END
         FROM batch b WHERE frontier.id = b.id""",
-        "id:int state:text reason:text detail:text attempts:int due_at:real error:text status:int",
+        """id:int state:text reason:text detail:text attempts:int due_at:real error:text status:int
+        deferrals:int""",
         [
             (
                 o.task.id,
                 _STATES.get(o.verdict, o.verdict),
                 o.reason,
                 o.detail,
-                o.task.attempts + (o.verdict not in ("skipped", "outage")),
-                now + o.wait if o.verdict == "retry" else None,
+                o.task.attempts + (o.verdict not in ("skipped", "outage", "deferred")),
+                now + o.wait if o.verdict in ("retry", "deferred") else None,
                 o.error,
                 o.status,
+                o.task.deferrals + 1 if o.verdict == "deferred" else o.task.deferrals,
             )
             for o in outcomes
         ],

@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
 
 import brotli
 
@@ -80,6 +81,11 @@ class Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def do_POST(self):
+        sent = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        self.form = dict(parse_qsl(sent))
+        self.do_GET()
+
     def choose(self, route, turn):
         """A route is a body, a dict, successive answers, or a function that gives one."""
         if isinstance(route, list):
@@ -110,7 +116,7 @@ class Handler(BaseHTTPRequestHandler):
             headers.setdefault("Content-Length", len(body))
         lines = [f"{name}: {fill(str(v))}\r\n" for name, v in headers.items() if v is not None]
         head = f"HTTP/1.1 {answer.get('status', 200)} X\r\n{''.join(lines)}\r\n".encode()
-        self.wfile.write(head + (body if self.command == "GET" else b""))
+        self.wfile.write(head + (b"" if self.command == "HEAD" else body))
         self.close_connection = answer.get("close", False)
 
     def reset(self):
@@ -169,3 +175,13 @@ def fan(count, **answer):
     """Routes for a start page that links to so many others."""
     pages = {f"/{n}": {"body": f"<title>Page {n}</title>", **answer} for n in range(count)}
     return {"/": links(*pages), **pages}
+
+
+def tree(count):
+    """Routes for so many pages, each with its own text and up to ten children."""
+
+    def page(number):
+        children = range(10 * number + 1, min(10 * number + 11, count))
+        return f"<title>Page {number}</title>" + links(*(f"/p{child}" for child in children))
+
+    return {f"/p{number}" if number else "/": page(number) for number in range(count)}

@@ -5,6 +5,9 @@ const byId = (id) => document.getElementById(id);
 const tree = new SiteTree(data, showPage);
 const fetched = [...data.facts.keys()].filter((index) => data.facts[index]);
 const pages = fetched.filter((index) => data.facts[index][IS_HTML]);
+const isPartial = Boolean(data.coverage.caveat);
+// Finding nothing is good news only if the whole site was seen.
+const allClear = isPartial ? null : "good";
 const urlItem = (index) => el("li", {}, tree.label(index));
 const bytes = (size) =>
   size < 1e3 ? `${size} B` : size < 1e6 ? `${(size / 1e3).toFixed(0)} kB` : `${(size / 1e6).toFixed(1)} MB`;
@@ -56,13 +59,14 @@ function chart(id, groups, toneOf = () => null) {
 }
 
 function card(target, count, label, tone) {
-  const figure = el("strong", { class: tone ? (count ? tone : "good") : null }, number(count));
-  byId("cards").append(el("a", { class: "card", href: `#${target}` }, figure, label));
+  const figure = el("strong", { class: tone ? (count ? tone : allClear) : null }, number(count));
+  const where = isPartial ? el("small", {}, "in part of the site") : null;
+  byId("cards").append(el("a", { class: "card", href: `#${target}` }, figure, label, where));
 }
 
 function section(id, heading, items, draw, parent = byId("findings")) {
   const content = (item) => el("li", { class: "finding" }, ...draw(item));
-  const body = items.length ? pagedList(items, content, 10) : el("p", { class: "good" }, "None.");
+  const body = items.length ? pagedList(items, content, 10) : el("p", { class: allClear }, isPartial ? "None in this part of the site." : "None.");
   parent.append(el("section", { id }, el("h2", {}, heading), body));
 }
 
@@ -75,6 +79,13 @@ function folded(summary, indexes) {
   const fill = () => details.children.length === 1 && details.append(pagedList(indexes, urlItem, 20));
   const details = el("details", { ontoggle: fill }, el("summary", {}, summary));
   return details;
+}
+
+function showCoverage({ caveat, gaps }) {
+  if (!caveat && !gaps.length) return;
+  const heading = el("h2", { class: caveat && "warn" }, caveat ? `This report covers ${caveat}` : "Not checked");
+  const item = (gap) => el("li", {}, gap.text, el("span", { class: "muted" }, ` · ${gap.remedy.replaceAll("`", "")}`));
+  byId("cards").before(el("section", { id: "coverage" }, heading, el("ul", {}, ...gaps.map(item))));
 }
 
 function redirectChains() {
@@ -100,6 +111,7 @@ function ranking(id, heading, column, show, parent) {
 }
 
 byId("when").textContent = `Crawled on ${data.crawled}${data.finished ? "" : " (unfinished)"}: ${counted(fetched.length, "URL")} fetched.`;
+showCoverage(data.coverage);
 card("site", pages.length, "Pages", null);
 const inOrder = ([a], [b]) => String(a).localeCompare(String(b), "en", { numeric: true });
 chart("statuses", groupBy(fetched, (index) => data.facts[index][STATUS] ?? "no answer").sort(inOrder),

@@ -1,0 +1,88 @@
+"""Recognises the answers with which a site turns a crawl away."""
+
+import re
+from urllib.parse import parse_qsl, unquote
+
+from crawler.model import HTML_TYPES, Page, Symptom, Task
+from crawler.text import shorten
+from crawler.urls import host_of, path_of
+
+GONE = (404, 410)
+_LOGIN_WORDS = (
+    r"(?:log|sign)[ _-]?(?:in|on)|anmeld\w*|connexion|iniciar[ _-]?sesi\w*|inloggen|accedi"
+    r"|войти|вход|ログイン|登录|로그인"
+)
+_LOGIN_TITLE = re.compile(rf"\b(?:{_LOGIN_WORDS})\b", re.IGNORECASE)
+_LOGIN_PATH = re.compile(
+    rf"(?:[/:_-]|user)(?:{_LOGIN_WORDS}|sso|o?auth|authori[sz]e|authenticate|sessions?/new)"
+    r"(?:\.(?:php|aspx?|jsp|do|action|cgi))?/?$|/(?:log|sign)[_-]?in[/.]",
+    re.IGNORECASE,
+)
+_LOGIN_HOST = re.compile(r"(?:login|signin|sso|auth|idp)\.")
+_LOGIN_VALUE = re.compile(rf"(?:.*[:/]|.*:user)?(?:{_LOGIN_WORDS})", re.IGNORECASE)
+_RETURN_PARAMETER = re.compile(
+    r"next|continue|destination|came_from|goto|service|relaystate|(?:return|redir|back).*",
+    re.IGNORECASE,
+)
+# With more links than this, a page that has a password field is a page with a login box.
+_MOST_LINKS_ON_A_LOGIN_PAGE = 5
+
+
+def is_login_url(url: str) -> bool:
+    if _LOGIN_HOST.match(host_of(url)) or _LOGIN_PATH.search(unquote(path_of(url))):
+        return True
+    parameters = parse_qsl(url.partition("?")[2])
+    return any(_LOGIN_VALUE.fullmatch(value) for _, value in parameters)
+
+
+def is_login_page(url: str, page: Page) -> bool:
+    # A form to sign up, or to change a password, has two or three.
+    if page.parsed.password_fields != 1:
+        return False
+    if is_login_url(url) or _LOGIN_TITLE.search(page.parsed.title or ""):
+        return True
+    return page.links.kinds.count("link") <= _MOST_LINKS_ON_A_LOGIN_PAGE
+
+
+def _leads_to_login(url: str, target: str) -> bool:
+    if is_login_url(target):
+        return not is_login_url(url)
+    # A gate of any name is told where to send the visitor back to.
+    parameters = parse_qsl(target.partition("?")[2])
+    way_back = (value for name, value in parameters if _RETURN_PARAMETER.fullmatch(name))
+    return any(unquote(path_of(url)) in unquote(value) for value in way_back)
+
+
+def _redirect_symptom(task: Task, target: str, logged_in: bool) -> Symptom | None:
+    if not target.startswith(("http://", "https://")):
+        return None
+    text = f"a redirect to {shorten(target.partition('?')[0], 200)}"
+    if _leads_to_login(task.url, target):
+        return Symptom("login", text)
+    only_respelled = path_of(target).rstrip("/") == path_of(task.url).rstrip("/")
+    if (logged_in or task.had_page) and not only_respelled:
+        return Symptom("change", text)
+    return None
+
+
+def symptom_of(task: Task, status: int, page: Page, logged_in: bool) -> Symptom | None:
+    """What this answer has in common with one that a crawl gets once it is shut out."""
+    if status == 401:
+        return Symptom("login", "status 401")
+    if status == 403:
+        return Symptom("ban", "status 403")
+    if status >= 400:
+        is_usual = status in GONE and not task.had_page
+        return None if is_usual else Symptom("change", f"status {status}")
+    if page.location:
+        return _redirect_symptom(task, page.location, logged_in)
+    # Pages are told apart by title, since a notice may show the time or the URL that was asked for.
+    title = page.parsed.title
+    if (title or page.content_hash) == (task.old_title or task.old_hash):
+        return None
+    if page.is_login and not is_login_url(task.url):
+        return Symptom("login", "a login page")
+    if task.had_page and page.media_type in HTML_TYPES:
+        name = f'titled "{shorten(title, 80)}"' if title else f"with the hash {page.content_hash}"
+        return Symptom("change", f"one page, {name}")
+    return None
