@@ -35,6 +35,11 @@ sitemaps: false
 # Secrets are never stored. Name an environment variable, and `resume` reads it again.
 # bearer_token: ${SITE_TOKEN}
 
+# A login form to submit.
+# login:
+#   url: https://example.com/login
+#   fields: {username: reader, password: "${SITE_PASSWORD}"}
+
 # Values to store for each page, by CSS or XPath.
 # extract:
 #   heading: h1

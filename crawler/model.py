@@ -8,6 +8,8 @@ from crawler.links import Link, Links
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 UNREACHED = 2**31 - 1
+# A form with one password field: a `box` beside other content, or all that the `page` is for.
+LoginForm = Literal["box", "page"]
 
 
 class Role:
@@ -43,7 +45,7 @@ class Parsed:
     values: dict[str, list[str]] = field(default_factory=dict)
     # The visible text, if the document asked for it.
     text: str = ""
-    password_fields: int = 0
+    login_form: LoginForm | None = None
 
 
 class Task(NamedTuple):
@@ -62,6 +64,7 @@ class Task(NamedTuple):
     etag: str | None = None
     last_modified: str | None = None
     old_title: str | None = None
+    old_login_form: LoginForm | None = None
     deferrals: int = 0
     # It is asked only to see whether it still works, and its answer is not stored.
     is_witness: bool = False
@@ -106,7 +109,6 @@ class Page:
     last_modified: str | None = None
     location: str | None = None
     in_scope: bool = True
-    is_login: bool = False
     signature: Signature | None = None
     # Its edges: what the parser found, and what the headers add.
     links: Links = field(default_factory=Links)

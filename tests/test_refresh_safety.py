@@ -35,7 +35,11 @@ BREAKDOWNS = {
     "404": (everywhere({"status": 404}), "fails (404)"),
     "robots.txt": ({"/robots.txt": "User-agent: *\nDisallow: /"}, "Disallow: /"),
     "login": (everywhere(redirect("/login")) | {"/login": LOGIN}, "a redirect to"),
-    "login in place": (everywhere(LOGIN), "a login page"),
+    "login in place": (everywhere(LOGIN), "a login form"),
+    "login under the old title": (
+        {path: body + "<input type=password>" for path, body in HEALTHY.items()},
+        "a login form",
+    ),
     "maintenance": (everywhere("Back soon"), "one page"),
     "maintenance with a clock": (
         everywhere(lambda _: f"<title>Maintenance</title>{next(ticks)}"),

@@ -13,7 +13,7 @@ from crawler.model import HTML_TYPES, Page, Parsed, Role, Task
 from crawler.parse.document import Document, Parser
 from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, meaningful
 from crawler.parse.sitemap import parse_sitemap
-from crawler.policy.refusals import is_login_page
+from crawler.policy.refusals import is_named_as_login
 from crawler.policy.scope import Scope
 from crawler.policy.traps import is_suspect, nests_itself, sign
 from crawler.urls import drop_parameters, host_of
@@ -131,7 +131,8 @@ class Reader:
             first = links.kinds.index("redirect")
             links.kinds = ["link" if kind == "redirect" else kind for kind in links.kinds]
             links.kinds[first], page.location = "redirect", links.urls[first]
-        page.is_login = is_login_page(task.url, page)
+        if page.parsed.login_form and is_named_as_login(task.url, page.parsed.title):
+            page.parsed.login_form = "page"
 
 
 def _drop_parameters(source: str, links: Links, ignored: list[str]) -> None:

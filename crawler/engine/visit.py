@@ -123,24 +123,25 @@ class Visitor:
 
     def _judge(self, task: Task, status: int, page: Page) -> Outcome:
         """A refusal is a failure where storing it would replace or pose as a good answer."""
-        toolkit = self._toolkit
-        symptom = symptom_of(task, status, page, self._logged_in)
-        error = None
-        if task.had_good_answer and status >= 400 and status not in GONE:
-            error = f"http: status {status}"
-        elif task.had_good_answer and 300 <= status < 400 and not page.location:
-            error = "redirect without a valid Location"
-        elif task.had_page and symptom and symptom.kind == "login":
-            error = f"login: it now gives {symptom.text}"
-        elif page.is_login and task.roles & Role.START and self._logged_in and not toolkit.force:
-            is_asked_for = task.roles & Role.SEED and is_login_url(task.url)
-            error = None if is_asked_for else "login: this is a login page"
-        outcome = Outcome(task, "done", status, page)
-        if error:
+        symptom = None if self._toolkit.force else symptom_of(task, status, page, self._logged_in)
+        if error := self._why_refused(task, status, page, symptom):
             self._log.info("refused", url=task.url, error=error)
-            outcome = Outcome(task, "failed", status, error=printable(error))
-        outcome.symptom = None if toolkit.force else symptom
-        return outcome
+            return Outcome(task, "failed", status, error=printable(error), symptom=symptom)
+        return Outcome(task, "done", status, page, symptom=symptom)
+
+    def _why_refused(
+        self, task: Task, status: int, page: Page, symptom: Symptom | None
+    ) -> str | None:
+        if task.had_good_answer and status >= 400 and status not in GONE:
+            return f"http: status {status}"
+        if task.had_good_answer and 300 <= status < 400 and not page.location:
+            return "redirect without a valid Location"
+        if task.had_page and symptom and symptom.kind == "login":
+            return f"login: it now gives {symptom.text}"
+        if page.parsed.login_form == "page" and task.roles & Role.START and self._logged_in:
+            is_asked_for = task.roles & Role.SEED and is_login_url(task.url)
+            return None if is_asked_for or self._toolkit.force else "login: this is a login page"
+        return None
 
     def _robots_txt(self, task: Task, slot: Slot) -> Outcome:
         url: str | None = task.url

@@ -92,7 +92,7 @@ def _fault(db: Database, start: Entry, end: Entry) -> str | None:
         return f"leads to {end.url}, which is skipped ({end.reason})"
     if end.location:
         return "redirects, but never to a page"
-    if end.is_login and end is not start and not damage.was_page(db, end.id):
+    if end.login_form == "page" and end is not start and not damage.was_page(db, end.id):
         return f"leads to the login page {end.url}"
     return None
 

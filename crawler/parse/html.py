@@ -15,6 +15,7 @@ from crawler.parse.document import Document
 from crawler.parse.elements import LONGEST_LINK_TEXT, Meaning, meaning_of
 from crawler.parse.html_stream import scan_stream
 from crawler.parse.html_tree import scan_tree
+from crawler.parse.login_form import form_stands_alone
 from crawler.parse.resolver import Resolver
 from crawler.parse.robots import apply_directives
 from crawler.parse.scan import LONGEST_TEXT, NOFOLLOW_MARK, Scan
@@ -32,7 +33,8 @@ def base_url(page_url: str, base_hrefs: Iterable[str]) -> str:
 
 
 def parse_html(document: Document) -> Parsed:
-    scan = _scan(document)
+    head = document.read_head(TREE_LIMIT)
+    scan = _scan(document, head)
     meanings = [meaning for element in scan.others if (meaning := meaning_of(element))]
     bases = [meaning.base for meaning in meanings if meaning.base is not None]
     resolver = Resolver(base_url(document.url, bases), scan.encoding)
@@ -52,17 +54,18 @@ def parse_html(document: Document) -> Parsed:
     if scan.title is not None:
         parsed.title = _ASCII_SPACE.sub(" ", scan.title).strip(" ")[:LONGEST_TEXT]
     for meaning in meanings:
-        if meaning.is_password:
-            parsed.password_fields += 1
         if meaning.directives:
             apply_directives(parsed, meaning.directives)
         if meaning.canonical is not None and not parsed.canonical:
             parsed.canonical = resolver(meaning.canonical)[0]
+    # A form to sign up, or to change a password, has two or three.
+    if sum(meaning.is_password for meaning in meanings) == 1:
+        is_alone = len(head) < TREE_LIMIT and form_stands_alone(head, scan.encoding)
+        parsed.login_form = "page" if is_alone else "box"
     return parsed
 
 
-def _scan(document: Document) -> Scan:
-    head = document.read_head(TREE_LIMIT)
+def _scan(document: Document, head: bytes) -> Scan:
     encoding = html_encoding(document.content_type, head, url=document.url)
     is_large = len(head) >= TREE_LIMIT
     if not is_large and (scan := scan_tree(head, encoding, document.wants_text)):

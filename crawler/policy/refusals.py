@@ -24,8 +24,6 @@ _RETURN_PARAMETER = re.compile(
     r"next|continue|destination|came_from|goto|service|relaystate|(?:return|redir|back).*",
     re.IGNORECASE,
 )
-# With more links than this, a page that has a password field is a page with a login box.
-_MOST_LINKS_ON_A_LOGIN_PAGE = 5
 
 
 def is_login_url(url: str) -> bool:
@@ -35,13 +33,18 @@ def is_login_url(url: str) -> bool:
     return any(_LOGIN_VALUE.fullmatch(value) for _, value in parameters)
 
 
-def is_login_page(url: str, page: Page) -> bool:
-    # A form to sign up, or to change a password, has two or three.
-    if page.parsed.password_fields != 1:
+def is_named_as_login(url: str, title: str | None) -> bool:
+    return is_login_url(url) or bool(_LOGIN_TITLE.search(title or ""))
+
+
+def _asks_for_password(task: Task, page: Page, logged_in: bool) -> bool:
+    form = page.parsed.login_form
+    if not form or is_login_url(task.url):
         return False
-    if is_login_url(url) or _LOGIN_TITLE.search(page.parsed.title or ""):
-        return True
-    return page.links.kinds.count("link") <= _MOST_LINKS_ON_A_LOGIN_PAGE
+    if task.had_page:
+        return not task.old_login_form or (task.old_login_form, form) == ("box", "page")
+    # Whoever is logged in is shown no login box either.
+    return form == "page" or logged_in
 
 
 def _leads_to_login(url: str, target: str) -> bool:
@@ -76,12 +79,12 @@ def symptom_of(task: Task, status: int, page: Page, logged_in: bool) -> Symptom 
         return None if is_usual else Symptom("change", f"status {status}")
     if page.location:
         return _redirect_symptom(task, page.location, logged_in)
+    if _asks_for_password(task, page, logged_in):
+        return Symptom("login", "a login form")
     # Pages are told apart by title, since a notice may show the time or the URL that was asked for.
     title = page.parsed.title
     if (title or page.content_hash) == (task.old_title or task.old_hash):
         return None
-    if page.is_login and not is_login_url(task.url):
-        return Symptom("login", "a login page")
     if task.had_page and page.media_type in HTML_TYPES:
         name = f'titled "{shorten(title, 80)}"' if title else f"with the hash {page.content_hash}"
         return Symptom("change", f"one page, {name}")

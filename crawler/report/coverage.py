@@ -97,6 +97,6 @@ def _why_shut_out(db: Database, stored: Record) -> str | None:
     online = [url for url in stored.settings["start_urls"] if not is_folder(url)]
     for url in online[:_MOST_STARTS_JUDGED]:
         chain = queries.redirect_chain(db, url)
-        if chain and chain[-1].is_login and not is_login_url(url):
+        if chain and chain[-1].login_form == "page" and not is_login_url(url):
             return f"{url} shows only a login page"
     return None

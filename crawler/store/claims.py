@@ -22,7 +22,8 @@ def next_tasks(db: Database, wanted: Mapping[int, int]) -> dict[int, list[Task]]
     for most, host_ids in by_count.items():
         rows = db.packed_batch(
             """f.priority, f.id, f.url, f.host_id, f.depth, f.roles, f.attempts, f.crashes,
-            p.status, p.content_hash, p.headers, p.etag, p.last_modified, p.title, f.deferrals""",
+            p.status, p.content_hash, p.headers, p.etag, p.last_modified, p.title, p.login_form,
+            f.deferrals""",
             f"""FROM batch CROSS JOIN frontier f LEFT JOIN pages p ON p.id = f.id
             WHERE f.id {db.in_subquery.format(best)}""",
             "id:int",

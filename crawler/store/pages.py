@@ -9,7 +9,7 @@ from crawler.store.database import Database, Row, singles
 
 _PAGE_COLUMNS = """id:int status:int content_type:text encoding:text title:text size:int
     content_hash:text canonical:text noindex:int nofollow:int location:text in_scope:int
-    headers:text etag:text last_modified:text fetched_at:real elapsed_ms:int is_login:int"""
+    headers:text etag:text last_modified:text fetched_at:real elapsed_ms:int login_form:text"""
 
 
 def forget(db: Database, ids: Collection[int], keep_answer: bool = False) -> None:
@@ -31,7 +31,7 @@ def insert(db: Database, outcomes: list[Outcome], now: float) -> None:
                 *(id, outcome.status, page.media_type, parsed.encoding, parsed.title, page.size),
                 *(page.content_hash, parsed.canonical, int(parsed.noindex), int(parsed.nofollow)),
                 *(page.location, int(page.in_scope), page.headers, page.etag, page.last_modified),
-                *(now, round((outcome.elapsed - page.held_up) * 1000), int(page.is_login)),
+                *(now, round((outcome.elapsed - page.held_up) * 1000), parsed.login_form),
             )
         )
         if parsed.anchors is not None:

@@ -104,7 +104,7 @@ def limiting_hosts(db: Database, most: int) -> dict[str, float]:
 def behind_login(db: Database) -> int:
     """How many URLs redirect to a login page."""
     sql = """SELECT count(*) FROM edges e JOIN pages p ON p.id = e.target_id
-        WHERE e.kind = 'redirect' AND p.is_login = 1"""
+        WHERE e.kind = 'redirect' AND p.login_form = 'page'"""
     return int(db.value(sql))
 
 

@@ -42,7 +42,7 @@ class Entry(NamedTuple):
     in_scope: int | None
     last_modified: str | None
     elapsed_ms: int | None
-    is_login: int | None
+    login_form: str | None
 
     @property
     def is_start(self) -> bool:
@@ -57,7 +57,7 @@ class Entry(NamedTuple):
 
 _ENTRIES = """SELECT f.id, f.url, f.state, f.reason, f.detail, f.depth, f.roles, f.attempts,
     f.status, f.error, p.content_type, p.encoding, p.title, p.size, p.content_hash, p.canonical,
-    p.noindex, p.location, p.in_scope, p.last_modified, p.elapsed_ms, p.is_login
+    p.noindex, p.location, p.in_scope, p.last_modified, p.elapsed_ms, p.login_form
     FROM frontier f LEFT JOIN pages p ON p.id = f.id"""
 
 

@@ -15,14 +15,15 @@ def find(db: Database, refused: Task, logged_in: bool) -> list[Task]:
     either may be open to everyone.
     """
     rows = db.rows(
-        """SELECT f.id, f.url, p.content_hash, p.headers, p.title, p.content_type
+        """SELECT f.id, f.url, p.content_hash, p.headers, p.title, p.login_form, p.content_type
         FROM (
             SELECT id FROM frontier WHERE id BETWEEN :low AND :high
             UNION SELECT id FROM frontier WHERE id <= :first
             UNION SELECT f.id FROM hosts h JOIN frontier f ON f.url = h.canary WHERE h.id = :host
         ) near CROSS JOIN frontier f CROSS JOIN pages p
         WHERE f.id = near.id AND p.id = f.id AND f.host_id = :host AND f.state = 'done'
-            AND p.status = 200 AND p.location IS NULL AND p.in_scope = 1 AND p.is_login = 0
+            AND p.status = 200 AND p.location IS NULL AND p.in_scope = 1
+            AND coalesce(p.login_form, '') <> 'page'
         ORDER BY f.id""",
         low=refused.id - _NEIGHBOURS,
         high=refused.id + _NEIGHBOURS,
@@ -44,9 +45,10 @@ def find(db: Database, refused: Task, logged_in: bool) -> list[Task]:
             old_hash=content_hash,
             old_headers=headers,
             old_title=title,
+            old_login_form=login_form,
             is_witness=True,
         )
-        for id, url, content_hash, headers, title, _ in pages
+        for id, url, content_hash, headers, title, login_form, _ in pages
     ]
     if not witnesses:
         return []

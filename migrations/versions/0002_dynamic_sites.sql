@@ -12,8 +12,8 @@ ALTER TABLE hosts ADD COLUMN answers_since
 ALTER TABLE frontier ADD COLUMN deferrals
     /* the 429 answers that it got, which use no attempt */ INTEGER NOT NULL DEFAULT 0;
 
-ALTER TABLE pages ADD COLUMN is_login
-    /* 1 if it is a login form and little else */ INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE pages ADD COLUMN login_form
+    /* box if it has one beside other content, page if that is all that it is for */ TEXT;
 
 CREATE TABLE checkpoint (
     -- One row while a refresh can still be undone: the `crawl` row as it was. The tables named
