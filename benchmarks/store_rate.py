@@ -10,9 +10,9 @@ from benchmarks.harness import scratch
 from benchmarks.postgres import PostgresServer, find_programs
 from crawler.config.model import Settings
 from crawler.links import Link, Links
-from crawler.model import Outcome, Page, Parsed, Role, Task
+from crawler.model import FetchedPage, Outcome, PageTask, Parsed, Role
 from crawler.policy.admission import Admission
-from crawler.store import claims, health, record, schema
+from crawler.store import frontier, health, progress, record, schema
 from crawler.store.connect import connect
 from crawler.store.graph import Graph
 from crawler.store.results import Results
@@ -21,13 +21,14 @@ _SETTINGS = Settings(start_urls=["http://site.invalid/0"])
 _BATCH, _SECONDS = 100, 8
 
 
-def _outcome(task: Task, links: int) -> Outcome:
+def _outcome(task: PageTask, links: int) -> Outcome[PageTask]:
     number = int(task.url.rpartition("/")[2])
     # Two lead to new pages, and the rest are the site's navigation.
     targets = [number * 2 + 1, number * 2 + 2, *range(links - 2)]
     found = [Link(f"http://site.invalid/{target}", text="a link") for target in targets]
     digest = hashlib.sha256(task.url.encode()).hexdigest()
-    page = Page(Parsed(title="Title", anchors=["a"]), "text/html", 7000, digest, os.urandom(500))
+    page = FetchedPage(200, Parsed(title="Title", anchors=["a"]), "text/html", 7000, digest)
+    page.compressed = os.urandom(500)
     page.links = Links(found)
     return Outcome(task, "done", 200, page, elapsed=0.01)
 
@@ -38,19 +39,20 @@ def _work(database: str, owner: str, links: int, until: float) -> float:
     with connect(database) as db:
         db.prepare_for_crawling()
         graph = Graph(db, Admission(_SETTINGS))
-        tasks: list[Task] = []
+        tasks: list[PageTask] = []
         while time.time() < until:
             outcomes = [_outcome(task, links) for task in tasks]
             with db.write_locking_late():
                 started = time.monotonic()
-                results = Results(db, graph, owner, outcomes)
+                results = Results(graph, owner)
+                results.store_pages(outcomes)
                 db.lock()
                 started = time.monotonic() if db.locks_late else started
-                serial = record.advance(db, storing=True)[1]
-                results.save(serial, time.time())
+                serial = record.counters(db, is_storing=True).serial
+                results.store_links(serial, time.time())
                 health.record(db, _SETTINGS, results.kept, time.time())
-                tasks = claims.next_tasks(db, {1: _BATCH})[1]
-                claims.take(db, owner, tasks)
+                tasks = frontier.next_tasks(db, {1: _BATCH})[1]
+                frontier.take(db, owner, tasks)
             held += time.monotonic() - started
     return held
 
@@ -69,7 +71,7 @@ def _measure(name: str, database: str, workers: int, links: int) -> None:
         )
     seconds = time.time() - started
     with connect(database) as db:
-        rate = db.value("SELECT count(*) FROM pages") / seconds
+        rate = progress.counts(db).done / seconds
     print(f"| {name} | {workers} | {rate:,.0f} | {sum(held) / seconds:.0%} |", flush=True)
 
 

@@ -21,6 +21,10 @@ class ConnectionLost(DatabaseError):
     """The database server went away. It may come back."""
 
 
+class InUse(DatabaseError):
+    """Another crawl is running on the database."""
+
+
 class Busy(DatabaseError):
     """Another writer holds the database's lock."""
 

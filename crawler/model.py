@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeGuard, TypeVar
 
 from crawler.links import Link, Links
 
@@ -48,26 +48,36 @@ class Parsed:
     login_form: LoginForm | None = None
 
 
-class Task(NamedTuple):
-    """A claimed URL, with what its last good answer was, if it had one."""
+@dataclass(slots=True)
+class Task:
+    """Something to request from a host."""
 
-    id: int
     url: str
     host_id: int
-    depth: int
-    roles: int
     attempts: int
-    crashes: int
+
+
+@dataclass(slots=True)
+class RobotsTask(Task):
+    """An origin's robots.txt. It has a row in `robots`, and none in the frontier."""
+
+
+@dataclass(slots=True)
+class PageTask(Task):
+    """A URL that was claimed from the frontier, with its last answer if it had one."""
+
+    id: int
+    depth: int = 0
+    roles: int = Role.PAGE
+    crashes: int = 0
+    deferrals: int = 0
     old_status: int | None = None
     old_hash: str | None = None
-    old_headers: str | None = None
-    etag: str | None = None
-    last_modified: str | None = None
     old_title: str | None = None
     old_login_form: LoginForm | None = None
-    deferrals: int = 0
-    # It is asked only to see whether it still works, and its answer is not stored.
-    is_witness: bool = False
+    old_reading_headers: str | None = None
+    etag: str | None = None
+    last_modified: str | None = None
 
     @property
     def had_page(self) -> bool:
@@ -77,6 +87,11 @@ class Task(NamedTuple):
     def had_good_answer(self) -> bool:
         """A page or a redirect."""
         return self.old_status is not None and self.old_status < 400
+
+
+@dataclass(slots=True)
+class WitnessTask(PageTask):
+    """A page that has worked, asked for only to see whether it still does. Nothing is stored."""
 
 
 class Symptom(NamedTuple):
@@ -96,19 +111,22 @@ class Signature(NamedTuple):
 
 
 @dataclass(slots=True)
-class Page:
-    """A final answer, ready to store."""
+class FetchedPage:
+    """A final answer, ready to store. A column of `pages` comes from the field of the same name,
+    here or in `parsed`.
+    """
 
-    parsed: Parsed
-    media_type: str | None = None
+    status: int
+    parsed: Parsed = field(default_factory=Parsed)
+    content_type: str | None = None
     size: int | None = None
     content_hash: str | None = None
-    compressed: bytes | None = None
-    headers: str | None = None
+    reading_headers: str | None = None
     etag: str | None = None
     last_modified: str | None = None
     location: str | None = None
     in_scope: bool = True
+    compressed: bytes | None = None
     signature: Signature | None = None
     # Its edges: what the parser found, and what the headers add.
     links: Links = field(default_factory=Links)
@@ -116,19 +134,31 @@ class Page:
     held_up: float = 0
 
 
+@dataclass(slots=True)
+class Revalidation:
+    """What is new about a page that has not changed. The fields are columns of `pages`."""
+
+    etag: str | None
+    last_modified: str | None
+
+
 # `deferred` is a 429, and like an outage it uses no attempt.
 Verdict = Literal["done", "unchanged", "retry", "deferred", "failed", "skipped", "outage"]
+_Task_co = TypeVar("_Task_co", bound=Task, covariant=True)
 
 
 @dataclass(slots=True)
-class Outcome:
-    """The end of one attempt at a task, or at a robots.txt (whose task has id 0)."""
+class Outcome(Generic[_Task_co]):
+    """The end of one attempt at a task."""
 
-    task: Task
+    task: _Task_co
     verdict: Verdict
     status: int | None = None
-    page: Page | None = None
+    # One of these three, if the verdict is `done` or `unchanged`.
+    page: FetchedPage | None = None
+    revalidation: Revalidation | None = None
     robots_text: str | None = None
+    # Why it was skipped, or what went wrong.
     reason: str | None = None
     detail: str | None = None
     error: str | None = None
@@ -136,20 +166,44 @@ class Outcome:
     wait: float = 0
     pause: float = 0
     overloaded: bool = False
+    # Although it failed, another page of the host has just answered.
+    host_is_up: bool = False
     # Seconds until the body ended; 0 if no request was sent.
     elapsed: float = 0
     symptom: Symptom | None = None
     # For an outage in which the host answers, but turns the crawl away.
     shut_out: Literal["login", "ban"] | None = None
 
+    @property
+    def ends_task(self) -> bool:
+        return self.verdict not in ("retry", "deferred", "outage")
+
+    @property
+    def uses_attempt(self) -> bool:
+        return self.verdict not in ("skipped", "deferred", "outage")
+
+
+def is_of_page(outcome: Outcome[Task]) -> TypeGuard[Outcome[PageTask]]:
+    return isinstance(outcome.task, PageTask)
+
+
+def is_of_robots(outcome: Outcome[Task]) -> TypeGuard[Outcome[RobotsTask]]:
+    return isinstance(outcome.task, RobotsTask)
+
 
 class Cookie(NamedTuple):
+    """A cookie that a site has set or deleted, as the workers share it."""
+
     site: str
     domain: str
     path: str
     name: str
     # The other attributes, as JSON; None once the cookie is deleted.
     data: str | None
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.site, self.domain, self.path, self.name
 
 
 def cookie_site(hostname: str) -> str:

@@ -10,7 +10,7 @@ from benchmarks.harness import ROOT
 
 # Any part may import these, and they import only each other.
 BASICS = {
-    *("config", "errors", "files", "heartbeat", "links", "logs", "model", "patterns", "plugins"),
+    *("config", "errors", "files", "links", "logs", "model", "patterns", "plugins", "processes"),
     *("text", "urls"),
 }
 MAY_IMPORT = {
@@ -58,8 +58,12 @@ def test_imports_and_sql_stay_in_their_place(part):
     parts = {name[1] for name in imported if name[0] == "crawler"}
     assert parts <= {part, *BASICS, *MAY_IMPORT[part]}
     assert {LIBRARY_HOMES.get(name[0], part) for name in imported} <= {part}
-    has_sql = any(re.search(r"\b(SELECT|INSERT|UPDATE) ", TEXTS[module]) for module in modules)
-    assert has_sql == (part == "store")
+
+
+def test_plain_sql_stays_in_the_dialects():
+    statement = re.compile(r"\b(SELECT .+|INSERT INTO|UPDATE \w+ SET|DELETE FROM)")
+    with_sql = {module for module, text in TEXTS.items() if statement.search(text)}
+    assert with_sql == {f"crawler.store.{name}" for name in ("database", "postgres", "schema")}
 
 
 def test_no_modules_import_each_other_in_a_circle():

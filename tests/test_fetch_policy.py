@@ -1,21 +1,21 @@
 """What one attempt makes of each kind of answer."""
 
-from collections import deque
+import time
 
 import pytest
 import requests
 import responses
 
 from crawler.config.model import Settings
-from crawler.engine.lane import Lane, Slot
-from crawler.engine.toolkit import Toolkit
-from crawler.engine.visit import Visitor
-from crawler.model import Role, Task
-from crawler.policy.scope import Scope
+from crawler.engine.commit import Assignment
+from crawler.engine.components import Components
+from crawler.engine.scheduler import Scheduler, Share
+from crawler.engine.worker import Worker
+from crawler.model import PageTask, RobotsTask
 from crawler.store.hosts import Host
+from tests.support.engine import NoRules
 
 URL = "https://site.test/"
-HOST = Host(1, "site.test", 0, 0, 8, 0, None, None, False, True, 0, 0, 0)
 
 
 @pytest.fixture
@@ -24,11 +24,18 @@ def web():
         yield mock
 
 
-def visit(attempts=0, id=1, url=URL, **values):
-    toolkit = Toolkit(Settings(start_urls=[URL], allow_private=False, **values))
-    visitor = Visitor(toolkit, Scope("host", [URL]), lambda url: None, toolkit.log)
-    slot = Slot(Lane(HOST, toolkit.settings, deque()))
-    return visitor.visit(Task(id, url, 1, 0, Role.PAGE, attempts, 0), slot)
+def visit(attempts=0, robots=False, **values):
+    settings = Settings(start_urls=[URL], allow_private=False, **values)
+    share = Share(Host(1, "site.test"), slots=1, grant=1, wanted=1, is_open=False)
+    if robots:
+        share.robots = [RobotsTask(URL + "robots.txt", 1, attempts)]
+    else:
+        share.tasks = [PageTask(URL, 1, attempts, id=1)]
+    scheduler = Scheduler(settings, NoRules())
+    scheduler.accept([share])
+    scheduler.wake(time.monotonic())
+    slot = scheduler.start_next(time.monotonic())
+    return Worker(Components(settings), Assignment("run-00-1", 0)).fetch(slot)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +92,6 @@ def test_robots_txt_follows_five_redirects_without_credentials(web):
     for hop in range(1, 5):
         web.get(f"https://cdn.test/{hop}", status=302, headers={"Location": str(hop + 1)})
     web.get("https://cdn.test/5", body="Disallow: /x\n" * 100_000)
-    text = visit(id=0, url=URL + "robots.txt", bearer_token="t").robots_text
+    text = visit(robots=True, bearer_token="t").robots_text
     assert 500 << 10 < len(text) <= 512 << 10 and text.endswith("/x\n")
     assert ["Authorization" in call.request.headers for call in web.calls] == [True] + [False] * 5

@@ -1,17 +1,17 @@
 """The frontier and the schema, on both kinds of database."""
 
-import shutil
-
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from sqlalchemy import inspect, select
 
 from crawler.config.model import Settings
 from crawler.links import Link, Links
-from crawler.model import Outcome, Page, Parsed, Role
+from crawler.model import FetchedPage, Outcome, Role
 from crawler.policy.admission import Admission
-from crawler.store import claims, progress, record, schema, workers
-from crawler.store.connect import connect, open_crawl
+from crawler.store import frontier, progress, record, schema, tables, workers
+from crawler.store.connect import connect
+from crawler.store.expressions import in_batch
 from crawler.store.graph import Graph
 from crawler.store.results import Results
 
@@ -34,14 +34,14 @@ def start(db, **values):
 
 def answer(task, found):
     if isinstance(found, int):
-        page = Page(Parsed(), links=Links([Link(url(found), "redirect")]), location=url(found))
+        page = FetchedPage(302, links=Links([Link(url(found), "redirect")]), location=url(found))
         return Outcome(task, "done", 302, page)
-    return Outcome(task, "done", 200, Page(Parsed(), links=Links(Link(url(n)) for n in found)))
+    return Outcome(task, "done", 200, FetchedPage(200, links=Links(Link(url(n)) for n in found)))
 
 
 def claim(db, owner, count):
-    tasks = claims.next_tasks(db, {1: count})[1]
-    claims.take(db, owner, tasks)
+    tasks = frontier.next_tasks(db, {1: count})[1]
+    frontier.take(db, owner, tasks)
     return tasks
 
 
@@ -69,7 +69,7 @@ def test_any_order_of_answers_and_deaths_gives_the_shortest_depths(
         admission = start(db, max_depth=max_depth)
         graphs = {owner: Graph(db, admission) for owner in "ab"}
         held = []
-        while not claims.nothing_left(db, None):
+        while not frontier.nothing_left(db, None):
             owner = chance.choice("ab")
             held += [(owner, task) for task in claim(db, owner, chance.randint(1, 3))]
             if chance.random() < 0.1:
@@ -78,8 +78,10 @@ def test_any_order_of_answers_and_deaths_gives_the_shortest_depths(
             batch = [each for each in held if each[0] == owner and chance.random() < 0.5]
             held = [each for each in held if each not in batch]
             outcomes = [answer(task, site.get(int(task.url[14:]), [])) for _, task in batch]
-            Results(db, graphs[owner], owner, outcomes).save(1, 0)
-        stored = {row[0]: (row[1], row[2]) for row in db.rows("SELECT url, depth, state FROM urls")}
+            results = Results(graphs[owner], owner)
+            results.store_pages(outcomes)
+            results.store_links(1, 0)
+        stored = {row.url: (row.depth, row.state) for row in db.rows(select(tables.urls))}
         assert stored == shortest_depths(site, max_depth)
         assert progress.counts(db).done == sum(state == "done" for _, state in stored.values())
         raise Undo
@@ -92,30 +94,43 @@ def test_a_result_from_an_owner_that_lost_its_claim_is_dropped(database):
         assert claim(db, "new", 1) == []
         workers.retire(db, admission.settings, "old")
         assert claim(db, "new", 1) == [task]
-        assert Results(db, Graph(db, admission), "old", [answer(task, [1])]).kept == []
-        assert db.rows("SELECT state FROM urls") == [("claimed",)]
+        results = Results(Graph(db, admission), "old")
+        results.store_pages([answer(task, [1])])
+        assert results.kept == [] and db.values(select(tables.urls.c.state)) == ["claimed"]
 
 
-def test_alembic_makes_the_same_tables(database):
+@pytest.mark.parametrize("make", [schema.create, schema.migrate], ids=["scripts", "alembic"])
+def test_the_tables_in_the_code_are_those_of_the_migrations(database, make):
     with connect(database, create=True) as db:
         with db.write():
-            schema.create(db)
-            direct = db.table_names(), db.rows("SELECT * FROM alembic_version")
-            schema.drop(db)
-        with db.write():
-            schema.migrate(db)
-        assert (db.table_names(), db.rows("SELECT * FROM alembic_version")) == direct
+            make(db)
+        found = inspect(db.connection)
+        assert db.table_names() == {*tables.metadata.tables, "alembic_version"}
+        assert not schema.is_outdated(db)
+        for name, table in tables.metadata.tables.items():
+            keys = found.get_pk_constraint(name)["constrained_columns"]
+            assert keys == table.primary_key.columns.keys()
+            assert [
+                (c["name"], c["type"].python_type, c["nullable"] and c["name"] not in keys)
+                for c in found.get_columns(name)
+            ] == [(c.name, c.type.python_type, c.nullable) for c in table.c]
+        assert {
+            name: [column["name"] for column in found.get_columns(name)]
+            for name in found.get_view_names()
+        } == {name: view.c.keys() for name, view in tables.views.tables.items()}
 
 
-def test_an_older_database_is_upgraded_when_it_is_opened(database, tmp_path, monkeypatch):
-    with connect(database, create=True) as db, db.write():
-        start(db)
-    versions = shutil.copytree(schema.MIGRATIONS, tmp_path / "migrations") / "versions"
-    script = (versions / "0001_initial.py").read_text().replace('"0001"', '"9000"')
-    (versions / "9000_next.py").write_text(
-        script.replace("= None", f'= "{max(schema._scripts())}"')
-    )
-    (versions / "9000_next.sql").write_text("ALTER TABLE frontier ADD COLUMN note TEXT;\n")
-    monkeypatch.setattr(schema, "MIGRATIONS", versions.parent)
-    with open_crawl(database) as db:
-        assert db.rows("SELECT url, note FROM frontier") == [(url(0), None)]
+TEXTS = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=8)
+
+
+@settings(max_examples=30, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.dictionaries(TEXTS, st.tuples(st.none() | TEXTS, st.integers(0, 2**31 - 1)), max_size=5))
+def test_any_text_passes_through_a_batch_unchanged(database, values):
+    table = tables.robots
+    with connect(database, create=True) as db, pytest.raises(Undo), db.write():
+        schema.create(db)
+        db.insert(table, [{"origin": key} for key in values])
+        db.update(table, [{"origin": k, "body": b, "attempts": n} for k, (b, n) in values.items()])
+        rows = db.rows_for_batch(select(table).where(in_batch(table.c.origin)), list(values))
+        assert {row.origin: (row.body, row.attempts) for row in rows} == values
+        raise Undo

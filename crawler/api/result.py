@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from crawler.report.check import ignoring
 from crawler.report.findings import Findings, find_faults
-from crawler.report.formats import Format, ReportOptions, render
+from crawler.report.formats import ReportOptions, render
 from crawler.report.status import Status, read_status
 from crawler.report.why import why
 from crawler.store import queries
@@ -55,11 +55,7 @@ class BrokenLink(NamedTuple):
 
 
 def pages_by_id(db: Database, ids: list[int]) -> list[Page]:
-    return [
-        Page(**record)
-        for start in range(0, len(ids), 1000)
-        for record in queries.url_records(db, inlinks=False, ids=ids[start : start + 1000])
-    ]
+    return [Page(**record) for record in queries.url_records(db, inlinks=False, ids=ids)]
 
 
 class Result:
@@ -87,7 +83,7 @@ class Result:
 
     def broken_links(self) -> list[BrokenLink]:
         with reading(self.database) as db:
-            return [BrokenLink(*row) for row in queries.broken_links(db)]
+            return [BrokenLink(**row._asdict()) for row in queries.broken_links(db)]
 
     def body(self, url: str) -> bytes | None:
         """A page's HTML or CSS as it was served, if it is stored."""
@@ -104,11 +100,11 @@ class Result:
         with reading(self.database) as db:
             return "\n".join(why(db, url))
 
-    def report(self, format: Format = "tree", **options: Any) -> str:
+    def report(self, format: str = "tree", **options: Any) -> str:
         """The options are those of `crawler report`, such as `under` and `max_depth`."""
         return "".join(self.report_pieces(format, **options))
 
-    def report_pieces(self, format: Format = "tree", **options: Any) -> Iterator[str]:
+    def report_pieces(self, format: str = "tree", **options: Any) -> Iterator[str]:
         """A report that is never whole in memory."""
         with reading(self.database) as db:
             yield from render(db, format, ReportOptions(**options))

@@ -105,7 +105,7 @@ class Crawl:
             while self._serial is not None:
                 was_running = self.running
                 self._serial, rows = progress.committed_after(db, self._serial)
-                yield from pages_by_id(db, [row[0] for row in rows])
+                yield from pages_by_id(db, [row.id for row in rows])
                 if not was_running:
                     break
                 time.sleep(0 if rows else _POLL)

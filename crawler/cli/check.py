@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from crawler.cli.crawling import Session, crawl_flags
+from crawler.cli.crawling import Runner, crawl_flags
 from crawler.cli.flags import given_values
 from crawler.cli.output import output_option, refuse_to_overwrite, say, write, write_lines
 from crawler.errors import CrawlerError
@@ -43,7 +43,7 @@ def command(
     if update_baseline and not baseline:
         raise click.UsageError("--update-baseline needs --baseline FILE")
     is_ignored = check.ignoring(list(ignore), None if update_baseline else baseline)
-    session, values = Session(flags), given_values(flags, urls)
+    runner, values = Runner(flags), given_values(flags, urls)
     database = flags["database"] or values.get("database") or "crawl.db"
     refuse_to_overwrite(output, database)
     with ExitStack() as stack:
@@ -58,7 +58,7 @@ def command(
                 fresh=fresh,
                 must_be_new=True,
             )
-            if status := session.crawl(job, summarise=False):
+            if status := runner.crawl(job, summarise=False):
                 return status
         with reading(database) as db:
             findings = find_faults(db, is_ignored)

@@ -37,11 +37,12 @@ def continuation(action: Literal["resume", "refresh"], flags: dict[str, Any], pr
     return job
 
 
-class Session:
-    """Takes the flags that are not settings out of `flags`."""
+class Runner:
+    """Runs a job for a command. It takes the flags that are not settings out of `flags`."""
 
     def __init__(self, flags: dict[str, Any]) -> None:
-        self._print_urls, self.quiet = flags.pop("print_urls"), flags.pop("quiet")
+        self._print_urls = flags.pop("print_urls")
+        self.quiet = flags.pop("quiet")
         self._force = flags.pop("force")
         self._config = flags["config"]
 

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from crawler.cli.crawling import Session, crawl_flags, prune_option
+from crawler.cli.crawling import Runner, crawl_flags, prune_option
 from crawler.cli.flags import given_values
 from crawler.jobs.job import mirror_job
 
@@ -17,5 +17,5 @@ def command(url: str, folder: str, convert: bool, prune: bool, **flags: Any) -> 
     """Files go under DIR/HOST/. Run it again to go on, or to restore deleted files."""
     if flags["database"]:
         raise click.UsageError("a mirror's database is always DIR/crawl.db")
-    session = Session(flags)
-    return session.crawl(mirror_job(given_values(flags, (url,)), folder, convert, prune))
+    runner = Runner(flags)
+    return runner.crawl(mirror_job(given_values(flags, (url,)), folder, convert, prune))

@@ -51,7 +51,7 @@ class Progress(Observer):
 
     def _print_new(self, db: Database) -> None:
         self._serial, rows = progress.committed_after(db, self._serial)
-        if urls := [f"{url}\n" for _, url, state in rows if state == "done"]:
+        if urls := [f"{row.url}\n" for row in rows if row.state == "done"]:
             self.clear()
             if not write(urls):
                 self._print_urls = False

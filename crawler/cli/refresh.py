@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from crawler.cli.crawling import Session, continuation, crawl_flags, prune_option
+from crawler.cli.crawling import Runner, continuation, crawl_flags, prune_option
 
 
 @crawl_flags
@@ -10,4 +10,4 @@ from crawler.cli.crawling import Session, continuation, crawl_flags, prune_optio
 @prune_option
 def command(prune: bool, **flags: Any) -> int:
     """Works on a finished crawl or mirror. `crawler diff` then shows what changed."""
-    return Session(flags).crawl(continuation("refresh", flags, prune))
+    return Runner(flags).crawl(continuation("refresh", flags, prune))

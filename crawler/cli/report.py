@@ -10,7 +10,9 @@ from crawler.report.formats import FORMATS, ReportOptions, render
 @click.command()
 @database_option
 @output_option
-@click.option("--format", "-f", type=click.Choice(FORMATS, case_sensitive=False), default="tree")
+@click.option(
+    "--format", "-f", type=click.Choice(list(FORMATS), case_sensitive=False), default="tree"
+)
 @click.option("--under", metavar="PATH", help="Only the pages below this path.")
 @click.option("--max-depth", "--depth", type=click.IntRange(0), help="Only so many levels.")
 @click.option("--show-backrefs", is_flag=True, help="tree: also links to pages shown elsewhere.")

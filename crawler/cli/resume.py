@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from crawler.cli.crawling import Session, continuation, crawl_flags, prune_option
+from crawler.cli.crawling import Runner, continuation, crawl_flags, prune_option
 
 
 @crawl_flags
@@ -11,7 +11,7 @@ from crawler.cli.crawling import Session, continuation, crawl_flags, prune_optio
 @prune_option
 def command(retry_failed: bool, prune: bool, **flags: Any) -> int:
     """Settings come from the database. Flags change them, and --exclude adds to them."""
-    session = Session(flags)
+    runner = Runner(flags)
     job = continuation("resume", flags, prune)
     job.retry_failed = retry_failed
-    return session.crawl(job)
+    return runner.crawl(job)

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from crawler.cli.crawling import Session, crawl_flags
+from crawler.cli.crawling import Runner, crawl_flags
 from crawler.cli.flags import given_values
 from crawler.cli.output import say
 from crawler.jobs.job import Job
@@ -22,7 +22,7 @@ def command(
     **flags: Any,
 ) -> int:
     """Flags override the --config file. An unfinished crawl of the same site is resumed."""
-    session = Session(flags)
+    runner = Runner(flags)
     job = Job("run", given_values(flags, urls), fresh=fresh)
     if urls_from:
         from crawler.jobs.replay import add_listed_urls
@@ -30,4 +30,4 @@ def command(
         say(add_listed_urls(job, urls_from, replace_origin))
     elif replace_origin:
         raise click.UsageError("--replace-origin goes with --urls-from")
-    return session.crawl(job)
+    return runner.crawl(job)

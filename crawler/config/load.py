@@ -8,13 +8,12 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from crawler.config.model import Settings
-from crawler.config.secrets import SECRET_KEYS, expand
+from crawler.config.model import Settings, Trait, settings_with
+from crawler.config.secrets import expand
 from crawler.config.start import is_folder
 from crawler.errors import SettingsError
 
 _LARGEST_FILE = 16 << 20
-_PATH_KEYS = ("cookies", "ca_bundle", "log_file")
 
 
 def read_config(path: str | Path) -> dict[str, Any]:
@@ -60,7 +59,7 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
         for key, value in values.items()
         if value is not None or key not in Settings.model_fields
     }
-    for key in _PATH_KEYS:
+    for key in settings_with(Trait.PATH):
         if isinstance(given.get(key), str):
             given[key] = str(Path(given[key]).expanduser().absolute())
     if isinstance(given.get("login"), dict):
@@ -86,5 +85,7 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] == "value_error":
         return f"{key}: {error['msg'].removeprefix('Value error, ')}"
     message = f"{key}: {error['msg'].removeprefix('Input ')}"
-    showable = key not in SECRET_KEYS and isinstance(error["input"], str | int | float)
+    showable = key not in settings_with(Trait.SECRET) and isinstance(
+        error["input"], str | int | float
+    )
     return f"{message}, not {error['input']!r}" if showable else message

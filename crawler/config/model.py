@@ -2,6 +2,7 @@
 
 import os
 import re
+from enum import Flag, auto
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -79,8 +80,56 @@ HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 HeaderText = Annotated[str, AfterValidator(header_text)]
 
 
-def _setting(default: Any, meaning: str, **limits: Any) -> Any:
-    return Field(default, description=meaning, **limits)
+class Trait(Flag):
+    """How a setting behaves, besides what it means."""
+
+    NONE = 0
+    # It may hold a secret, so it is never shown, and stored only as a ${NAME} reference.
+    SECRET = auto()
+    # It is a file's path, and is made absolute.
+    PATH = auto()
+    # It describes one run, and is not stored.
+    ONE_RUN = auto()
+    # It may differ between the machines of one crawl.
+    LOCAL = auto()
+    # A request to `crawler serve` may set it. It must name no file, plugin or variable.
+    WEB = auto()
+    # The rest say what a change means for a stored crawl.
+    # Nothing: it changes how the crawl works, and not what it finds.
+    PACE = auto()
+    # The URLs that were not fetched are judged again.
+    ADMISSION = auto()
+    # Those that were skipped as traps get another chance.
+    TRAP_BUDGET = auto()
+    # Pages must be read again, since it changes what is made of a body.
+    READING = auto()
+
+
+SECRET = Trait.SECRET
+PATH = Trait.PATH
+ONE_RUN = Trait.ONE_RUN
+LOCAL = Trait.LOCAL
+WEB = Trait.WEB
+PACE = Trait.PACE
+ADMISSION = Trait.ADMISSION
+TRAP_BUDGET = Trait.TRAP_BUDGET
+READING = Trait.READING
+
+
+def _setting(default: Any, meaning: str, traits: Trait = Trait.NONE, **limits: Any) -> Any:
+    field = Field(default, description=meaning, **limits)
+    field.metadata.append(traits)
+    return field
+
+
+@cache
+def settings_with(traits: Trait) -> frozenset[str]:
+    """The names of the settings that have any of these traits."""
+    return frozenset(
+        name
+        for name, field in Settings.model_fields.items()
+        if any(isinstance(item, Trait) and item & traits for item in field.metadata)
+    )
 
 
 def _login_url(typed: str) -> str:
@@ -101,6 +150,8 @@ class Login(BaseModel):
 
 
 class Settings(BaseModel):
+    """Each field is a key of the YAML file, a flag and a keyword of the Python API."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
     )
@@ -108,89 +159,121 @@ class Settings(BaseModel):
     start_urls: Annotated[list[Annotated[str, AfterValidator(check_start_url)]], Many] = _setting(
         [], "URLs to start from, or a folder such as ./public"
     )
-    database: str = _setting("crawl.db", "a SQLite file or a postgresql:// URL", min_length=1)
+    database: str = _setting(
+        "crawl.db", "a SQLite file or a postgresql:// URL", ONE_RUN, min_length=1
+    )
     folder_origin: Annotated[str, AfterValidator(_origin)] = _setting(
         "http://site.invalid", "the address that a folder's pages are given"
     )
 
     scope: Annotated[Literal["prefix", "host", "domain", "any"], Lower] = _setting(
-        "host", "how far from the start URLs to go"
+        "host", "how far from the start URLs to go", WEB | ADMISSION
     )
-    include: Annotated[list[PatternText], Many] = _setting([], "fetch only URLs that match")
-    exclude: Annotated[list[PatternText], Many] = _setting([], "never fetch URLs that match")
+    include: Annotated[list[PatternText], Many] = _setting(
+        [], "fetch only URLs that match", WEB | ADMISSION
+    )
+    exclude: Annotated[list[PatternText], Many] = _setting(
+        [], "never fetch URLs that match", WEB | ADMISSION
+    )
     ignore_params: Annotated[list[str], Many] = _setting(
-        [], "query parameters to drop from links, such as utm_*"
+        [], "query parameters to drop from links, such as utm_*", WEB | READING
     )
-    max_depth: Whole | None = _setting(None, "most links from the start page")
-    max_pages: Count | None = _setting(None, "most URLs to fetch")
-    max_pages_per_host: Count | None = _setting(None, "most URLs to fetch from one host")
-    max_time: Timeout | None = _setting(None, "stop this run after so many seconds")
+    max_depth: Whole | None = _setting(None, "most links from the start page", WEB | ADMISSION)
+    max_pages: Count | None = _setting(None, "most URLs to fetch", WEB)
+    max_pages_per_host: Count | None = _setting(None, "most URLs to fetch from one host", WEB)
+    max_time: Timeout | None = _setting(None, "stop this run after so many seconds", ONE_RUN | WEB)
     order: Annotated[str, AfterValidator(_order)] = _setting(
-        "breadth", "breadth, depth, or an ordering plugin"
+        "breadth", "breadth, depth, or an ordering plugin", PACE | ADMISSION
     )
-    robots: bool = _setting(True, "obey robots.txt")
-    sitemaps: bool = _setting(False, "also fetch what the site's sitemaps list")
-    obey_nofollow: bool = _setting(False, "do not follow nofollow links")
+    robots: bool = _setting(True, "obey robots.txt", WEB)
+    sitemaps: bool = _setting(False, "also fetch what the site's sitemaps list", WEB | ADMISSION)
+    obey_nofollow: bool = _setting(False, "do not follow nofollow links", WEB | ADMISSION)
     follow_unsafe: Annotated[list[PatternText], Many] = _setting(
-        [], "follow links that match, although they seem to act (log out, delete)"
+        [], "follow links that match, although they seem to act (log out, delete)", ADMISSION
     )
-    assets: bool = _setting(False, "also request images, scripts and stylesheets")
-    external_assets: bool = _setting(False, "also request assets on other hosts")
-    external: bool = _setting(False, "request each off-site link once, without crawling it")
+    assets: bool = _setting(False, "also request images, scripts and stylesheets", WEB | ADMISSION)
+    external_assets: bool = _setting(False, "also request assets on other hosts", ADMISSION)
+    external: bool = _setting(
+        False, "request each off-site link once, without crawling it", WEB | ADMISSION
+    )
 
-    workers: Count | None = _setting(None, "processes [default: usable cores, at most 8]", le=64)
-    connections: Count = _setting(8, "most requests in flight to one host", le=4096)
-    max_connections: Count = _setting(768, "most requests in flight on this machine", le=8192)
-    delay: Seconds = _setting(0, "least seconds between requests to one host")
-    timeout: Timeout = _setting(30, "seconds of silence that end a request")
-    deadline: Timeout | None = _setting(None, "seconds for a whole answer [default: 4 timeouts]")
-    attempts: Count = _setting(4, "tries for each URL", le=100)
-    backoff: Seconds = _setting(0.5, "seconds before the first retry; doubles each time")
-    max_retry_after: Seconds = _setting(300, "longest Retry-After to wait for")
-    max_outage: Seconds = _setting(60, "seconds to wait for a host that went down")
+    workers: Count | None = _setting(
+        None, "processes [default: usable cores, at most 8]", LOCAL | PACE, le=64
+    )
+    connections: Count = _setting(8, "most requests in flight to one host", WEB | PACE, le=4096)
+    max_connections: Count = _setting(
+        768, "most requests in flight on this machine", LOCAL | PACE, le=8192
+    )
+    delay: Seconds = _setting(0, "least seconds between requests to one host", WEB | PACE)
+    timeout: Timeout = _setting(30, "seconds of silence that end a request", WEB | PACE)
+    deadline: Timeout | None = _setting(
+        None, "seconds for a whole answer [default: 4 timeouts]", PACE
+    )
+    attempts: Count = _setting(4, "tries for each URL", WEB | PACE, le=100)
+    backoff: Seconds = _setting(0.5, "seconds before the first retry; doubles each time", PACE)
+    max_retry_after: Seconds = _setting(300, "longest Retry-After to wait for", PACE)
+    max_outage: Seconds = _setting(60, "seconds to wait for a host that went down", PACE)
     max_rate_wait: Seconds | None = _setting(
-        None, "seconds to wait for a host that answers only 429 [default: 5 max_outage]"
+        None, "seconds to wait for a host that answers only 429 [default: 5 max_outage]", PACE
     )
-    lease: Timeout = _setting(30, "seconds until a silent machine loses its claims", ge=2)
+    lease: Timeout = _setting(30, "seconds until a silent machine loses its claims", PACE, ge=2)
 
-    max_url_length: Count = _setting(4096, "longest URL, in characters", le=32_000)
+    max_url_length: Count = _setting(4096, "longest URL, in characters", ADMISSION, le=32_000)
     max_size: Count = _setting(64 << 20, "largest page, in bytes after decompression")
     max_file_size: Count = _setting(64 << 30, "largest file that a mirror saves, in bytes")
     max_links: Count = _setting(200_000, "most links, and most anchors, on one page")
     max_parse_time: Timeout = _setting(20, "most CPU seconds to parse one page")
-    max_redirects: Whole = _setting(20, "most redirects in a row")
-    max_repeats: Count = _setting(4, "most times that one segment occurs in a path")
-    max_params: Count = _setting(50, "most parameters in a query")
-    max_duplicates: Count = _setting(5, "most copies of a page that may add new URLs")
-    max_similar: Count = _setting(100, "most pages differing only in dates that may add new URLs")
-    trap_depth: Count = _setting(5000, "depth past which a changing number is no new content")
+    max_redirects: Whole = _setting(20, "most redirects in a row", ADMISSION)
+    max_repeats: Count = _setting(4, "most times that one segment occurs in a path", ADMISSION)
+    max_params: Count = _setting(50, "most parameters in a query", ADMISSION)
+    max_duplicates: Count = _setting(5, "most copies of a page that may add new URLs", TRAP_BUDGET)
+    max_similar: Count = _setting(
+        100, "most pages differing only in dates that may add new URLs", TRAP_BUDGET
+    )
+    trap_depth: Count = _setting(
+        5000, "depth past which a changing number is no new content", TRAP_BUDGET
+    )
 
-    user_agent: HeaderText = _setting("crawler/0.1", "the User-Agent header")
-    headers: dict[HeaderName, HeaderText] = _setting({}, "extra headers, as 'Name: value'")
-    auth: str | None = _setting(None, "user:password for basic authentication")
-    bearer_token: HeaderText | None = _setting(None, "a token for bearer authentication")
-    cookies: str | None = _setting(None, "a cookies.txt file")
-    login: Login | None = _setting(None, "the URL of a login form to submit")
-    proxy: str | None = _setting(None, "a proxy URL [default: from the environment]")
-    ca_bundle: str | None = _setting(None, "a file of trusted TLS certificates")
-    verify_tls: bool = _setting(True, "verify TLS certificates")
+    user_agent: HeaderText = _setting("crawler/0.1", "the User-Agent header", WEB)
+    headers: dict[HeaderName, HeaderText] = _setting(
+        {}, "extra headers, as 'Name: value'", SECRET | ADMISSION
+    )
+    auth: str | None = _setting(None, "user:password for basic authentication", SECRET | ADMISSION)
+    bearer_token: HeaderText | None = _setting(
+        None, "a token for bearer authentication", SECRET | ADMISSION
+    )
+    cookies: str | None = _setting(None, "a cookies.txt file", PATH | LOCAL | ADMISSION)
+    login: Login | None = _setting(None, "the URL of a login form to submit", SECRET | ADMISSION)
+    proxy: str | None = _setting(
+        None, "a proxy URL [default: from the environment]", SECRET | LOCAL | PACE
+    )
+    ca_bundle: str | None = _setting(
+        None, "a file of trusted TLS certificates", PATH | LOCAL | PACE
+    )
+    verify_tls: bool = _setting(True, "verify TLS certificates", PACE)
     allow_private: bool | None = _setting(
         None, "connect to private addresses [default: only if the crawl starts on one]"
     )
 
-    store_bodies: bool = _setting(True, "keep HTML and CSS bodies in the database")
-    extract: dict[str, str] = _setting({}, "values to store, as 'name: CSS or XPath selector'")
-    render: bool = _setting(False, "run each page's JavaScript in Chromium")
-    browser: str | None = _setting(None, "the Chromium program [default: found on PATH]")
-    parsers: dict[str, str] = _setting({}, "parser plugins, as 'media/type: module:object'")
+    store_bodies: bool = _setting(True, "keep HTML and CSS bodies in the database", READING)
+    extract: dict[str, str] = _setting(
+        {}, "values to store, as 'name: CSS or XPath selector'", WEB | READING
+    )
+    render: bool = _setting(False, "run each page's JavaScript in Chromium", READING)
+    browser: str | None = _setting(None, "the Chromium program [default: found on PATH]", ONE_RUN)
+    parsers: dict[str, str] = _setting(
+        {}, "parser plugins, as 'media/type: module:object'", READING
+    )
     url_filter: str | None = _setting(None, "a URL filter plugin, as module:object")
     fetcher: str | None = _setting(None, "a fetcher plugin, as module:object")
 
     log_level: Annotated[Literal["debug", "info", "warning", "error"], Lower] = _setting(
-        "warning", "the least serious log entry to write"
+        "warning", "the least serious log entry to write", ONE_RUN
     )
-    log_format: Annotated[Literal["console", "json"], Lower] = _setting("console", "log format")
-    log_file: str | None = _setting(None, "write the log to this file, not stderr")
+    log_format: Annotated[Literal["console", "json"], Lower] = _setting(
+        "console", "log format", ONE_RUN
+    )
+    log_file: str | None = _setting(None, "write the log to this file, not stderr", PATH | ONE_RUN)
 
     @property
     def folder(self) -> str | None:

@@ -5,10 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from crawler.config.model import Settings, is_plain_header
+from crawler.config.model import Settings, Trait, is_plain_header, settings_with
 from crawler.errors import SettingsError
 
-SECRET_KEYS = ("auth", "bearer_token", "proxy", "headers", "login")
 WITHHELD = "(withheld)"
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 # A reference, perhaps after a user name or an authentication scheme: no secret is written out.
@@ -17,8 +16,6 @@ _ONLY_REFERENCES = re.compile(r"(\$\{\w+\}:|[\w.@-]+:|Bearer |Basic |Token )?\$\
 _PLAIN_FIELD = re.compile(
     r"u|log|(.*[\W_])?(user(_?name|_?id)?|login|name|e?mail|remember(_?me)?)\]?", re.IGNORECASE
 )
-# These describe one run on one machine, not the crawl.
-_NOT_STORED = {"database", "log_level", "log_format", "log_file", "max_time", "browser"}
 
 
 def expand(text: str, setting: str) -> str:
@@ -34,13 +31,15 @@ def storable(settings: Settings) -> dict[str, Any]:
     def withhold(value: str) -> str:
         return value if _ONLY_REFERENCES.fullmatch(value) else WITHHELD
 
-    values = settings.model_dump(exclude=_NOT_STORED)
-    for key in ("auth", "bearer_token"):
-        if values[key]:
+    values = settings.model_dump(exclude=set(settings_with(Trait.ONE_RUN)))
+    for key in settings_with(Trait.SECRET):
+        if isinstance(values[key], str) and values[key]:
             values[key] = withhold(values[key])
-    if settings.proxy and "@" in settings.proxy:
+    # These three hold secrets only in parts.
+    if settings.proxy:
         login = settings.proxy.rpartition("@")[0].split("://")[-1]
-        values["proxy"] = WITHHELD if withhold(login) == WITHHELD else settings.proxy
+        if not login or withhold(login) != WITHHELD:
+            values["proxy"] = settings.proxy
     for name, value in settings.headers.items():
         values["headers"][name] = value if is_plain_header(name) else withhold(value)
     for name, value in settings.login.fields.items() if settings.login else ():
@@ -49,7 +48,7 @@ def storable(settings: Settings) -> dict[str, Any]:
 
 
 def require_secrets(values: Mapping[str, Any]) -> None:
-    missing = [key for key in SECRET_KEYS if values.get(key) == WITHHELD]
+    missing = [key for key in sorted(settings_with(Trait.SECRET)) if values.get(key) == WITHHELD]
     headers = values.get("headers") or {}
     missing += [f"the header {name}" for name, value in headers.items() if value == WITHHELD]
     fields = (values.get("login") or {}).get("fields", {})

@@ -1,1 +1,1 @@
-"""Runs a crawl: the supervisor, its workers, and the pacing of each host."""
+"""Runs a crawl. `worker.py` has the steps that every URL takes: claim, fetch, parse, commit."""

@@ -5,7 +5,7 @@ held back, uncommitted, until a witness has been asked: a page of the same host 
 If the witness still works, the answers are stored. If not, their URLs go back to the frontier.
 """
 
-from crawler.model import Outcome, Symptom, Task
+from crawler.model import Outcome, PageTask, Symptom, WitnessTask
 
 # Answers to hold for one question to the witnesses. It doubles while they are cleared, so that
 # a large forbidden section costs few extra requests.
@@ -21,7 +21,7 @@ class Doubts:
     def __init__(self, attempts: int) -> None:
         self._attempts = attempts
         self._batch = _FIRST_BATCH
-        self.held: list[Outcome] = []
+        self.held: list[Outcome[PageTask]] = []
         self.held_since = 0.0
         # A witness speaks only for the answers that came before it was asked: the first so many.
         self._on_trial = 0
@@ -36,19 +36,19 @@ class Doubts:
     def can_be_tried(self) -> bool:
         return bool(self.held) and not self._witnesses_out
 
-    def begin_trial(self, witnesses: int) -> list[Outcome]:
+    def begin_trial(self, witnesses: int) -> list[Outcome[PageTask]]:
         """Returns the outcomes to commit: without a witness, all of them."""
         self._on_trial = len(self.held)
         self._witnesses_out = witnesses
         return [] if witnesses else self._take(self._on_trial)
 
-    def dismiss(self) -> list[Task]:
+    def dismiss(self) -> list[PageTask]:
         """Drop the answers, so that their URLs can be asked for again."""
         return [outcome.task for outcome in self._take(len(self.held))]
 
-    def review(self, outcome: Outcome, now: float) -> list[Outcome]:
+    def review(self, outcome: Outcome[PageTask], now: float) -> list[Outcome[PageTask]]:
         """Take in any outcome of the host. Returns those that can be committed now."""
-        if outcome.task.is_witness:
+        if isinstance(outcome.task, WitnessTask):
             self._witnesses_out -= 1
             return self._hear(outcome)
         if not outcome.symptom:
@@ -58,7 +58,7 @@ class Doubts:
         self.held.append(outcome)
         return []
 
-    def _hear(self, witness: Outcome) -> list[Outcome]:
+    def _hear(self, witness: Outcome[PageTask]) -> list[Outcome[PageTask]]:
         symptom = witness.symptom
         if witness.verdict in ("outage", "deferred"):
             return [_with_fate_of(witness, outcome) for outcome in self._take(len(self.held))]
@@ -76,23 +76,23 @@ class Doubts:
         """A witness may have changed for reasons of its own, but not into the very same answer."""
         return symptom.kind != "change" or any(symptom == held.symptom for held in self.held)
 
-    def _retried(self, outcome: Outcome) -> Outcome:
+    def _retried(self, outcome: Outcome[PageTask]) -> Outcome[PageTask]:
         if outcome.task.attempts + 1 >= self._attempts:
             return outcome
         return Outcome(outcome.task, "retry", error="session: it had to be renewed")
 
-    def _take(self, count: int) -> list[Outcome]:
+    def _take(self, count: int) -> list[Outcome[PageTask]]:
         taken = self.held[:count]
         del self.held[:count]
         self._on_trial = 0
         return taken
 
 
-def _with_fate_of(witness: Outcome, held: Outcome) -> Outcome:
+def _with_fate_of(witness: Outcome[PageTask], held: Outcome[PageTask]) -> Outcome[PageTask]:
     return Outcome(held.task, witness.verdict, error=witness.error, pause=witness.pause)
 
 
-def _shut_out(held: Outcome, symptom: Symptom) -> Outcome:
+def _shut_out(held: Outcome[PageTask], symptom: Symptom) -> Outcome[PageTask]:
     return Outcome(
         held.task,
         "outage",

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from crawler.config.model import Login
 from crawler.config.secrets import expand
-from crawler.engine.toolkit import Toolkit
+from crawler.engine.components import Components
 from crawler.errors import CrawlerError, PageError, Refused
 from crawler.fetch.base import Request
 from crawler.fetch.body import limited
@@ -22,7 +22,9 @@ from crawler.urls import host_of, hostname_of, origin_of
 _MOST_REDIRECTS = 10
 
 
-class _Answer(NamedTuple):
+class _Step(NamedTuple):
+    """What one request of the login gave."""
+
     url: str
     status: int
     location: str | None
@@ -34,13 +36,13 @@ class FormLogin:
     wrong passwords can lock an account.
     """
 
-    def __init__(self, toolkit: Toolkit, login: Login) -> None:
-        self._toolkit = toolkit
-        self._settings = toolkit.settings
+    def __init__(self, components: Components, login: Login) -> None:
+        self._components = components
+        self._settings = components.settings
         self._url = login.url
         self._fields = {name: expand(value, "login") for name, value in login.fields.items()}
         # An http address may move up to https; an https one never down.
-        urls = [login.url, *toolkit.seeds]
+        urls = [login.url, *components.seeds]
         self._trusted = {o for url in urls for o in (origin_of(url), f"https://{host_of(url)}")}
         self._jars: dict[str, Jar] = defaultdict(Jar)
         self._cookies: list[Cookie] = []
@@ -52,13 +54,13 @@ class FormLogin:
         except (PageError, Refused) as error:
             raise self._failure(str(error)) from None
         finally:
-            self._toolkit.http.close()
+            self._components.http.close()
         return self._cookies
 
     def _failure(self, cause: str) -> CrawlerError:
         return CrawlerError(f"cannot log in at {self._url}: {cause}")
 
-    def _submit(self, page: _Answer) -> None:
+    def _submit(self, page: _Step) -> None:
         form = self._form_in(page)
         if not form:
             raise self._failure(self._why_no_form(page))
@@ -82,10 +84,10 @@ class FormLogin:
         if not any(cookie.data for cookie in self._cookies):
             raise self._failure("the site set no cookie")
 
-    def _form_in(self, page: _Answer) -> Form | None:
+    def _form_in(self, page: _Step) -> Form | None:
         return next((form for form in page.forms if form.names >= self._fields.keys()), None)
 
-    def _why_no_form(self, page: _Answer) -> str:
+    def _why_no_form(self, page: _Step) -> str:
         if page.forms:
             closest = max(page.forms, key=lambda form: len(form.names & self._fields.keys()))
             missing = ", ".join(sorted(self._fields.keys() - closest.names))
@@ -96,25 +98,25 @@ class FormLogin:
             return f"it answers with status {page.status}"
         return "it has no form. If a script draws one, log in by hand, and give --cookies"
 
-    def _follow(self, answer: _Answer) -> _Answer:
+    def _follow(self, answer: _Step) -> _Step:
         for _ in range(_MOST_REDIRECTS):
             if not answer.location or origin_of(answer.location) not in self._trusted:
                 break
             answer = self._get(answer.location)
         return answer
 
-    def _get(self, url: str) -> _Answer:
+    def _get(self, url: str) -> _Step:
         return RetryPolicy(self._settings).call(lambda: self._send(Request(url, {})))
 
-    def _send(self, request: Request) -> _Answer:
+    def _send(self, request: Request) -> _Step:
         url = request.url
         site = cookie_site(hostname_of(host_of(url)))
-        request.headers |= self._toolkit.credentials.headers_for(url, self._jars[site])
-        with closing(self._toolkit.http(request)) as response:
+        request.headers |= self._components.credentials.headers_for(url, self._jars[site])
+        with closing(self._components.http(request)) as response:
             body = b"".join(limited(response.chunks, self._settings.max_size, "max_size"))
         time.sleep(self._settings.delay)
         self._cookies += self._jars[site].receive(url, response.cookies, site)
-        return _Answer(
+        return _Step(
             url,
             response.status,
             redirect_target(url, response.status, response.headers),

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from crawler.engine.toolkit import Toolkit
+from crawler.engine.components import Components
 from crawler.fetch.base import Response
 from crawler.fetch.body import Body, limited
 from crawler.fetch.downloads import Download
 from crawler.links import Links
-from crawler.model import HTML_TYPES, Page, Parsed, Role, Task
+from crawler.model import HTML_TYPES, FetchedPage, PageTask, Role
 from crawler.parse.document import Document, Parser
-from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, meaningful
+from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, reading_headers
 from crawler.parse.sitemap import parse_sitemap
 from crawler.policy.refusals import is_named_as_login
 from crawler.policy.scope import Scope
@@ -26,113 +26,140 @@ _HTML_START = re.compile(
 )
 _SITEMAP_ROOT = re.compile(rb"<(?:\w+:)?(?:urlset|sitemapindex)[\s>]")
 _XML_TYPES = ("application/xml", "text/xml")
-_SITEMAP_TYPES = (
-    *(*_XML_TYPES, None, "text/plain"),
-    *("application/gzip", "application/x-gzip", "application/octet-stream"),
-)
+_GZIP_TYPES = ("application/gzip", "application/x-gzip", "application/octet-stream")
+_SITEMAP_TYPES = (*_XML_TYPES, *_GZIP_TYPES, "text/plain", None)
 
 
 class Reader:
-    def __init__(self, toolkit: Toolkit, scope: Scope) -> None:
-        self._toolkit, self._settings, self._scope = toolkit, toolkit.settings, scope
+    """Owns the choice of what to do with a body: parse it, save it, or leave it unread."""
 
-    def has_own_parser(self, response: Response) -> bool:
-        """A plugin's parser may wait for something, so it does not share a thread."""
-        media_type = response.media_type
-        return media_type in HTML_TYPES and media_type not in self._toolkit.plugin_types
+    def __init__(self, components: Components, scope: Scope) -> None:
+        self._components = components
+        self._settings = components.settings
+        self._scope = scope
+
+    def is_ordinary_page(self, response: Response) -> bool:
+        """HTML for our own parser. A plugin may wait for something, so it shares no thread."""
+        is_html = response.status == 200 and response.media_type in HTML_TYPES
+        return is_html and response.media_type not in self._components.plugin_types
 
     def read(
-        self, task: Task, in_scope: bool, response: Response, download: Download | None
-    ) -> Page | None:
+        self, task: PageTask, response: Response, in_scope: bool, download: Download | None
+    ) -> FetchedPage | None:
         """None if the page is the same as it was last time."""
         headers = response.headers
-        page = Page(
-            Parsed(),
-            response.media_type,
-            response.length,
-            headers=meaningful(headers),
+        page = FetchedPage(
+            # The rest of a file that was cut off makes it whole.
+            status=200 if response.status == 206 else response.status,
+            content_type=response.media_type,
+            size=response.length,
+            reading_headers=reading_headers(headers),
             in_scope=in_scope,
         )
         if response.status in REDIRECTS and "location" in headers:
             apply_location(page, task.url, headers["location"])
         elif response.status < 300:
-            page.etag, page.last_modified = headers.get("etag"), headers.get("last-modified")
-            if not self._read_body(task, response, page, download):
-                return None
+            page.etag = headers.get("etag")
+            page.last_modified = headers.get("last-modified")
+            if parser := self._choose_parser(task, response, page):
+                if not self._parse(task, response, page, parser):
+                    return None
+            elif download:
+                self._save(response, page, download)
             apply_headers(page, task.url, headers)
         self._finish(task, page)
         return page
 
-    def _read_body(
-        self, task: Task, response: Response, page: Page, download: Download | None
-    ) -> bool:
-        """False if it is the same as last time."""
-        settings = self._settings
-        chunks, head = iter(response.chunks), b""
-        if response.status != 206 and (page.media_type in _UNLABELLED or task.roles & Role.SITEMAP):
-            head = next(chunks, b"")
-            response.body = chunks = chain([head], chunks)
-            if page.media_type in _UNLABELLED and _HTML_START.match(head):
-                page.media_type = "text/html"
-        parser = None if response.status == 206 else self._parser_for(task, page, head)
-        if parser is None:
-            if download:
-                # The small limit for what is compressed keeps a bomb off the disk.
-                limit = "max_size" if "content-encoding" in response.headers else "max_file_size"
-                page.size, page.content_hash = download.save(
-                    response, getattr(settings, limit), limit
-                )
-            return True
+    def _choose_parser(
+        self, task: PageTask, response: Response, page: FetchedPage
+    ) -> Parser | None:
+        """It may look at the body's first bytes, and then gives an unlabelled page its type."""
+        if response.status == 206:
+            return None
+        is_listed_as_sitemap = task.roles & Role.SITEMAP
+        if page.content_type in _UNLABELLED or is_listed_as_sitemap:
+            head = _peek(response)
+            if page.content_type in _UNLABELLED and _HTML_START.match(head):
+                page.content_type = "text/html"
+            is_html = page.content_type in HTML_TYPES and not _SITEMAP_ROOT.search(head)
+            if is_listed_as_sitemap and not is_html:
+                return parse_sitemap
+        if parser := self._components.parsers.get(page.content_type or ""):
+            return parser if page.in_scope or self._is_needed_style(task, page) else None
+        return parse_sitemap if self._may_be_sitemap(task, page) else None
 
-        keep = bool(download) or (settings.store_bodies and parser is not parse_sitemap)
-        body = Body(limited(chunks, settings.max_size, "max_size"), keep)
-        unparsed: Iterator[bytes] = body.chunks
-        if task.old_hash and (task.old_status, task.old_headers) == (response.status, page.headers):
-            unparsed = iter(list(body.chunks))
+    def _is_needed_style(self, task: PageTask, page: FetchedPage) -> bool:
+        is_wanted = self._settings.external_assets or self._scope.covers_host(host_of(task.url))
+        return page.content_type == "text/css" and is_wanted
+
+    def _may_be_sitemap(self, task: PageTask, page: FetchedPage) -> bool:
+        if self._settings.sitemaps and page.in_scope and page.content_type in _XML_TYPES:
+            return True
+        is_from_a_list = task.roles & Role.SEED and task.url not in self._components.seeds
+        is_start = task.roles & Role.START and not is_from_a_list
+        # A mirror saves the file that it is given.
+        return (
+            bool(is_start) and not self._components.staging and page.content_type in _SITEMAP_TYPES
+        )
+
+    def _save(self, response: Response, page: FetchedPage, download: Download) -> None:
+        # The small limit for what is compressed keeps a bomb off the disk.
+        limit = "max_size" if "content-encoding" in response.headers else "max_file_size"
+        page.size, page.content_hash = download.save(
+            response, getattr(self._settings, limit), limit
+        )
+
+    def _parse(self, task: PageTask, response: Response, page: FetchedPage, parser: Parser) -> bool:
+        """False if the page is the same as last time."""
+        settings = self._settings
+        is_mirrored = self._components.staging is not None
+        keep = is_mirrored or (settings.store_bodies and parser is not parse_sitemap)
+        body = Body(limited(response.chunks, settings.max_size, "max_size"), keep)
+        chunks: Iterator[bytes] = body.chunks
+        is_read_alike = (task.old_status, task.old_reading_headers) == (
+            page.status,
+            page.reading_headers,
+        )
+        if task.old_hash and is_read_alike:
+            chunks = iter(list(body.chunks))
             if body.finish() == task.old_hash:
                 return False
-        suspect = is_suspect(task.url, task.depth, settings.trap_depth)
+        may_be_trap = is_suspect(task.url, task.depth, settings.trap_depth)
         content_type = response.headers.get("content-type", "")
-        document = Document(task.url, content_type, unparsed, settings, suspect)
-        page.parsed = parser(document)
+        page.parsed = parser(Document(task.url, content_type, chunks, settings, may_be_trap))
         found = page.parsed.links
         page.links = found if isinstance(found, Links) else Links(found)
-        page.content_hash, page.size, page.compressed = body.finish(), body.size, body.compressed()
+        page.content_hash = body.finish()
+        page.size = body.size
+        page.compressed = body.compressed()
         page.held_up = body.held_up
-        if page.media_type in HTML_TYPES and (suspect or nests_itself(task.url, page.links)):
-            text = page.parsed.text if suspect else page.content_hash
+        if page.content_type in HTML_TYPES and (may_be_trap or nests_itself(task.url, page.links)):
+            text = page.parsed.text if may_be_trap else page.content_hash
             page.signature = sign(task.url, task.depth, settings.trap_depth, text, page.links)
             page.parsed.text = ""
         return True
 
-    def _parser_for(self, task: Task, page: Page, head: bytes) -> Parser | None:
-        media_type, settings = page.media_type, self._settings
-        if task.roles & Role.SITEMAP and (
-            media_type not in HTML_TYPES or _SITEMAP_ROOT.search(head)
-        ):
-            return parse_sitemap
-        if parser := self._toolkit.parsers.get(media_type or ""):
-            own_style = media_type == "text/css" and (
-                settings.external_assets or self._scope.covers_host(host_of(task.url))
-            )
-            return parser if page.in_scope or own_style else None
-        listed = task.roles & Role.SEED and task.url not in self._toolkit.seeds
-        is_start = task.roles & Role.START and not listed and not self._toolkit.staging
-        may_list = settings.sitemaps and page.in_scope and media_type in _XML_TYPES
-        return parse_sitemap if may_list or (is_start and media_type in _SITEMAP_TYPES) else None
-
-    def _finish(self, task: Task, page: Page) -> None:
+    def _finish(self, task: PageTask, page: FetchedPage) -> None:
         links = page.links
-        if ignored := self._settings.ignore_params:
-            _drop_parameters(task.url, links, ignored)
+        if self._settings.ignore_params:
+            _drop_parameters(task.url, links, self._settings.ignore_params)
         if page.parsed.nofollow:
             links.nofollows = [int(link.kind == "link" or link.nofollow) for link in links]
         if "redirect" in links.kinds:
+            # Only the first redirect counts.
             first = links.kinds.index("redirect")
             links.kinds = ["link" if kind == "redirect" else kind for kind in links.kinds]
-            links.kinds[first], page.location = "redirect", links.urls[first]
+            links.kinds[first] = "redirect"
+            page.location = links.urls[first]
         if page.parsed.login_form and is_named_as_login(task.url, page.parsed.title):
             page.parsed.login_form = "page"
+
+
+def _peek(response: Response) -> bytes:
+    chunks = iter(response.chunks)
+    head = next(chunks, b"")
+    response.body = chain([head], chunks)
+    return head
 
 
 def _drop_parameters(source: str, links: Links, ignored: list[str]) -> None:

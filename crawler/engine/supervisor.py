@@ -9,9 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from crawler.engine.commit import Assignment
+from crawler.engine.components import Components
 from crawler.engine.process import WorkerProcess
-from crawler.engine.toolkit import Toolkit
-from crawler.engine.worker import STOP_GRACE, Assignment, Exit
+from crawler.engine.worker import STOP_GRACE, Exit
 from crawler.errors import Busy, ConnectionLost, CrawlerError, DatabaseError
 from crawler.store import workers
 from crawler.store.connect import connect
@@ -20,6 +21,9 @@ from crawler.store.database import Database
 _TICK = 0.1
 _FROZEN_AFTER = 5.0
 _CRASHES_WITHOUT_PROGRESS = 40
+_MOST_PREDECESSORS = 50
+# Seconds for a stopping worker's last commit.
+_LAST_COMMIT_GRACE = 2
 
 
 @dataclass
@@ -39,17 +43,24 @@ class Stop:
 
 
 class Supervisor:
-    def __init__(self, toolkit: Toolkit, stop: Stop, on_tick: Callable[[Database], bool]) -> None:
+    """Owns this machine's worker processes, one for each seat."""
+
+    def __init__(
+        self, components: Components, stop: Stop, on_tick: Callable[[Database], bool]
+    ) -> None:
         """`on_tick` is called often, and returns True to have the workers stopped."""
-        self._toolkit, self._settings = toolkit, toolkit.settings
-        self._stop, self._on_tick = stop, on_tick
+        self._components = components
+        self._settings = components.settings
+        self._stop = stop
+        self._on_tick = on_tick
         self._run = secrets.token_hex(4)
         self._generation = 0
         self._live: dict[int, WorkerProcess] = {}
         # Every worker that has ended, and whether it crashed.
         self._ended: dict[str, bool] = {}
         self._db: Database | None = None
-        self._crashes = (0, 0)
+        self._progress_mark = 0
+        self._crashes_since_progress = 0
         self._ends_at = time.monotonic() + (self._settings.max_time or float("inf"))
 
     @property
@@ -60,7 +71,9 @@ class Supervisor:
         self._generation += 1
         prefix = f"{self._run}-{seat:02}-"
         earlier = [item for item in self._ended.items() if item[0].startswith(prefix)]
-        return Assignment(f"{prefix}{self._generation}", os.getpid(), dict(earlier[-50:]))
+        return Assignment(
+            f"{prefix}{self._generation}", os.getpid(), dict(earlier[-_MOST_PREDECESSORS:])
+        )
 
     def run(self) -> None:
         """Returns once nothing is left, or a stop was asked for, or time is up."""
@@ -82,12 +95,12 @@ class Supervisor:
 
     def _start(self, seat: int, assignment: Assignment) -> None:
         self._disconnect()
-        self._live[seat] = WorkerProcess(self._toolkit, seat, assignment)
+        self._live[seat] = WorkerProcess(self._components, seat, assignment)
 
     def _database(self) -> Database:
-        # It never waits long: the lock may be with a frozen worker that only it can end.
         if not self._db:
-            self._db = connect(self._settings.database, patience=60 * (not self._live))
+            # While workers run it never waits: the lock may be with a frozen one.
+            self._db = connect(self._settings.database, patience=0 if self._live else 60)
             self._db.prepare_for_crawling()
         return self._db
 
@@ -142,21 +155,23 @@ class Supervisor:
         if status == Exit.FATAL:
             raise CrawlerError(process.last_words)
         if crashed:
-            self._toolkit.log.warning("worker died", worker=process.assignment.id, status=status)
+            self._components.log.warning("worker died", worker=process.assignment.id, status=status)
             self._count_crash()
 
     def _count_crash(self) -> None:
-        progress, crashes = self._crashes
         with suppress(DatabaseError):
-            latest = workers.progress_mark(self._database())
-            self._crashes = (latest, crashes + 1 if latest == progress else 1)
-        if self._crashes[1] > _CRASHES_WITHOUT_PROGRESS:
+            mark = workers.progress_mark(self._database())
+            if mark != self._progress_mark:
+                self._progress_mark = mark
+                self._crashes_since_progress = 0
+            self._crashes_since_progress += 1
+        if self._crashes_since_progress > _CRASHES_WITHOUT_PROGRESS:
             raise CrawlerError("the workers keep dying; look for a memory limit or a faulty plugin")
 
     def _end_all(self) -> None:
         for process in self._live.values():
             process.send(signal.SIGTERM)
-        give_up = time.monotonic() + STOP_GRACE + 2
+        give_up = time.monotonic() + STOP_GRACE + _LAST_COMMIT_GRACE
         try:
             while self._live and self._stop.requests < 2 and time.monotonic() < give_up:
                 self._reap(0.02)

@@ -1,29 +1,40 @@
-"""A worker process: its main loop takes the work of its threads to the database."""
+"""A worker process. Each URL takes four steps in it:
+
+1. claim: a commit takes it from the frontier, and the scheduler queues it by host;
+2. fetch: one of the pool's threads requests it;
+3. parse: the pool's parse thread reads it;
+4. commit: the main thread stores it with its links, in the transaction that claims the next URLs.
+"""
 
 import signal
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from queue import Empty, SimpleQueue
 
-from crawler.engine.dispatcher import Dispatcher
-from crawler.engine.exchange import Exchange, LeaseLost, Reply, Report
-from crawler.engine.planner import Planner
-from crawler.engine.robots_gate import RobotsGate
+from crawler.engine.commit import Assignment, Claims, CommitBatch, Committer, LeaseLost
+from crawler.engine.components import Components
+from crawler.engine.cookies import SharedCookies
+from crawler.engine.page import PageAttempts, Unparsed
+from crawler.engine.pool import Pool
+from crawler.engine.robots import RobotsCache, fetch_robots
+from crawler.engine.scheduler import Scheduler, Slot
+from crawler.engine.sender import Sender
 from crawler.engine.stopwatch import Stopwatch
-from crawler.engine.toolkit import Toolkit
-from crawler.engine.visit import Visitor
-from crawler.errors import ConnectionLost
+from crawler.engine.triage import Triage
+from crawler.model import Outcome, PageTask, RobotsTask, Task, is_of_robots
 from crawler.policy.admission import Admission
-from crawler.store import workers
 from crawler.store.connect import connect
-from crawler.store.database import Database
-from crawler.urls import origin_of
 
-# Seconds between exchanges: at most, while there is work; at least and at most, while idle.
-_INTERVAL = 0.05
-_IDLE_INTERVALS = (0.008, 0.1)
+# The most seconds between commits while there is work.
+_BUSY_INTERVAL = 0.05
+# A worker with free connections looks for new URLs soon, then less and less often: after this
+# share of the time since it last got any.
+_HUNGRY_SHARE = 0.25
+_LEAST_HUNGRY_INTERVAL = 0.008
+_MOST_HUNGRY_INTERVAL = 0.1
+# Seconds that requests in flight get after a stop.
 STOP_GRACE = 3.0
 
 
@@ -35,137 +46,131 @@ class Exit(IntEnum):
     FATAL = 92
 
 
-@dataclass(frozen=True)
-class Assignment:
-    id: str
-    supervisor: int
-    # Earlier workers in this seat whose claims may still stand, and whether each crashed.
-    predecessors: dict[str, bool]
-
-
 class Worker:
-    def __init__(self, toolkit: Toolkit, assignment: Assignment) -> None:
-        settings = self._settings = toolkit.settings
-        self._assignment = assignment
-        self._log = toolkit.log.bind(worker=assignment.id)
-        self._admission = Admission(settings, ordering=toolkit.ordering)
-        self._gate = RobotsGate(toolkit, self._log)
-        visitor = Visitor(toolkit, self._admission.scope, self._gate.check, self._log)
+    """Puts a worker's parts together, and runs its main thread."""
+
+    def __init__(self, components: Components, assignment: Assignment) -> None:
+        settings = components.settings
+        admission = Admission(settings, ordering=components.ordering)
+        self._log = components.log.bind(worker=assignment.id)
+        self._robots = RobotsCache(components, self._log)
+        self._jars = SharedCookies()
+        self._sender = Sender(components, self._jars, self._robots.check)
+        self._pages = PageAttempts(components, admission.scope, self._sender, self._log)
+        self._triage = Triage(settings, admission.scope, self._sender, self._log)
+        self._scheduler = Scheduler(settings, self._robots)
         # Unlike an Event, a SimpleQueue may be used in a signal handler.
         self._alarm: SimpleQueue[None] = SimpleQueue()
-        self._dispatcher = Dispatcher(settings, visitor.visit, lambda: self._alarm.put(None))
-        self._planner = Planner(settings, assignment.id, self._dispatcher)
+        self._pool = Pool(settings, self._scheduler, self.fetch, self.parse, self._wake)
+        self._committer = Committer(
+            assignment,
+            admission,
+            self._scheduler,
+            self._jars,
+            self._pool,
+            partial(connect, settings.database),
+            self._log,
+        )
         self._stopwatch = Stopwatch()
-        self._stop_at: float | None = None
-        self._exchange: Exchange | None = None
-        self._enrolled = False
-
-    def _stop(self, *_: object) -> None:
-        self._stop_at = self._stop_at or time.monotonic() + STOP_GRACE
-        self._dispatcher.paused = True
-        self._alarm.put(None)
+        self._stop_by: float | None = None
 
     def run(self) -> Exit:
         signal.signal(signal.SIGTERM, self._stop)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
         try:
-            return self._loop()
+            ending = self._crawl()
+            self._commit(is_last=True)
         except LeaseLost:
             self._log.warning("lost its claims after a long silence; starting anew")
             return Exit.STOPPED
+        return ending
 
-    def _loop(self) -> Exit:
-        dispatcher = self._dispatcher
-        active_at = time.monotonic()
-        while self._stop_at is None:
-            reply = self._exchange_now()
-            if reply.nothing_left:
-                self._exchange_now(last=True)
+    def _crawl(self) -> Exit:
+        fed_at = time.monotonic()
+        while self._stop_by is None:
+            claims = self._commit()
+            if claims.nothing_left:
                 return Exit.NOTHING_LEFT
-            now = time.monotonic()
-            if any(share.tasks for share in reply.shares):
-                active_at = now
-            # A worker with free connections looks for new URLs soon, then less and less often.
-            least, most = _IDLE_INTERVALS
-            hungry = min(max(least, (now - active_at) / 4), most)
-            self._wait(now + (hungry if dispatcher.is_hungry else _INTERVAL))
-        while dispatcher.running and time.monotonic() < self._stop_at:
-            self._sleep(_INTERVAL)
-        self._exchange_now(last=True)
+            self._take_on(claims)
+            if claims.has_tasks:
+                fed_at = time.monotonic()
+            self._let_threads_work(self._interval(fed_at))
+        while self._pool.is_busy and time.monotonic() < self._stop_by:
+            self._pool.start_what_is_due()
+            self._sleep(_BUSY_INTERVAL)
         return Exit.STOPPED
 
-    def _wait(self, until: float) -> None:
+    def _take_on(self, claims: Claims) -> None:
+        """Step 1."""
+        for stored in claims.rules:
+            self._robots.learn(stored, claims.now)
+        hosts = [share.host.name for share in claims.shares]
+        self._jars.catch_up(hosts, claims.cookies, claims.cookie_serial)
+        self._pool.end_commit(self._scheduler.accept(claims.shares))
+        self._robots.trim()
+
+    def fetch(self, slot: Slot) -> Outcome[Task] | Unparsed:
+        """Step 2, in a fetch thread."""
+        task = slot.task
+        try:
+            if isinstance(task, RobotsTask):
+                return fetch_robots(task, slot, self._sender)
+            assert isinstance(task, PageTask)
+            return self._pages.fetch(task, slot)
+        except BaseException as error:
+            return self._triage.judge(slot, error)
+
+    def parse(self, unparsed: Unparsed) -> Outcome[Task]:
+        """Step 3, in the parse thread."""
+        try:
+            return self._pages.parse(unparsed)
+        except BaseException as error:
+            return self._triage.judge(unparsed.slot, error)
+
+    def _commit(self, is_last: bool = False) -> Claims:
+        """Step 4."""
+        if self._pool.failure:
+            raise self._pool.failure
+        outcomes = self._pool.begin_commit()
+        self._scheduler.robots_are_stored(each.task for each in filter(is_of_robots, outcomes))
+        batch = CommitBatch(
+            outcomes=outcomes,
+            cookies=self._jars.take_changes(),
+            surplus=self._scheduler.take_surplus(everything=is_last),
+            timing=self._stopwatch.lap(outcomes, force=is_last),
+            cpu_bound=self._stopwatch.cpu_bound,
+            is_last=is_last,
+        )
+        with self._stopwatch.in_database():
+            return self._committer.commit(batch)
+
+    def _interval(self, fed_at: float) -> float:
+        if not self._scheduler.is_hungry:
+            return _BUSY_INTERVAL
+        interval = _HUNGRY_SHARE * (time.monotonic() - fed_at)
+        return min(max(interval, _LEAST_HUNGRY_INTERVAL), _MOST_HUNGRY_INTERVAL)
+
+    def _let_threads_work(self, seconds: float) -> None:
+        """Returns when the next commit is due."""
+        until = time.monotonic() + seconds
         while True:
-            lane_due = self._dispatcher.pump_all()
+            host_is_due_at = self._pool.start_what_is_due()
             now = time.monotonic()
-            if now >= until or self._stop_at or self._dispatcher.needs_exchange():
+            if now >= until or self._stop_by or self._pool.needs_commit():
                 return
-            self._sleep(min(until, lane_due) - now)
+            self._sleep(min(until, host_is_due_at) - now)
+
+    def _stop(self, *_: object) -> None:
+        self._stop_by = self._stop_by or time.monotonic() + STOP_GRACE
+        self._pool.is_stopping = True
+        self._wake()
+
+    def _wake(self) -> None:
+        self._alarm.put(None)
 
     def _sleep(self, seconds: float) -> None:
+        """Until the time is up, or something calls `_wake`."""
         with suppress(Empty):
             self._alarm.get(timeout=max(0, seconds))
             while True:
                 self._alarm.get_nowait()
-
-    def _exchange_now(self, last: bool = False) -> Reply:
-        dispatcher = self._dispatcher
-        if dispatcher.failure:
-            raise dispatcher.failure
-        outcomes = dispatcher.take_finished()
-        for outcome in outcomes:
-            if not outcome.task.id and (lane := dispatcher.lanes.get(outcome.task.host_id)):
-                lane.fetching_robots.discard(origin_of(outcome.task.url))
-        changes = dispatcher.cookie_changes
-        report = Report(
-            outcomes,
-            [changes.popleft() for _ in range(len(changes))],
-            self._planner.close_lanes(everything=last),
-            self._planner.shed_surplus(),
-            self._stopwatch.lap(outcomes, force=last),
-            self._stopwatch.cpu_bound,
-            last,
-        )
-        with self._stopwatch.in_database():
-            exchange, reply = self._send(report)
-        exchange.apply(reply)
-        return reply
-
-    def _send(self, report: Report) -> tuple[Exchange, Reply]:
-        """Commit the report, riding out a restart of the database server."""
-        give_up = time.monotonic() + self._settings.max_outage
-        while True:
-            try:
-                exchange = self._exchange = self._exchange or self._connect(report)
-                return exchange, exchange.run(report)
-            except ConnectionLost as error:
-                if self._exchange:
-                    self._log.warning("lost the database; trying again", error=str(error))
-                    self._exchange.db.close()
-                    self._exchange = None
-                if time.monotonic() > give_up:
-                    raise
-                time.sleep(0.25)
-
-    def _connect(self, report: Report) -> Exchange:
-        db = connect(self._settings.database)
-        db.prepare_for_crawling(self._settings.lease)
-        with db.write():
-            if self._enrolled:
-                self._drop_unknown_claims(db, report)
-            else:
-                self._take_seat(db)
-        self._enrolled = True
-        owner = self._assignment.id
-        return Exchange(db, owner, self._admission, self._dispatcher, self._planner, self._gate)
-
-    def _take_seat(self, db: Database) -> None:
-        assignment = self._assignment
-        for worker, crashed in assignment.predecessors.items():
-            workers.retire(db, self._settings, worker, crashed)
-        workers.enrol(db, assignment.id, assignment.supervisor, self._settings.lease)
-
-    def _drop_unknown_claims(self, db: Database, report: Report) -> None:
-        """The commit that was cut off may have gone through, with claims that never arrived."""
-        known = self._dispatcher.held_ids() | {outcome.task.id for outcome in report.outcomes}
-        workers.keep_only(db, self._assignment.id, known)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from crawler.config.model import Settings
+from crawler.config.model import Settings, Trait, settings_with
 from crawler.config.secrets import storable
 from crawler.errors import SettingsError
 from crawler.jobs.job import Job, Observer
@@ -11,16 +11,6 @@ from crawler.store import lifecycle, pages, progress, queries
 from crawler.store.database import Database
 from crawler.store.record import Record
 
-# These may differ between the machines of one crawl.
-_LOCAL_SETTINGS = {"workers", "max_connections", "ca_bundle", "cookies", "proxy"}
-# These change how a crawl goes about its work, and not what it finds.
-_PACE_SETTINGS = {
-    "workers", "connections", "max_connections", "delay", "timeout", "deadline", "attempts",
-    "backoff", "max_retry_after", "max_outage", "max_rate_wait", "lease", "order", "proxy",
-    "ca_bundle", "verify_tls",
-}  # fmt: skip
-# These change what is made of a body.
-_READING_SETTINGS = {"extract", "parsers", "render", "ignore_params", "store_bodies"}
 _SKIP_REASONS = {
     "max_depth": "depth",
     "max_pages": "max_pages",
@@ -43,7 +33,7 @@ def changed_settings(stored: Record, settings: Settings) -> set[str]:
 
 
 def refuse_for_running_crawl(changed: set[str]) -> None:
-    if conflicts := changed - _LOCAL_SETTINGS:
+    if conflicts := changed - settings_with(Trait.LOCAL):
         raise SettingsError(f"cannot change {listed(conflicts)} while the crawl runs")
 
 
@@ -52,7 +42,7 @@ def refuse_for_finished_crawl(db: Database, job: Job, changed: set[str]) -> None
     # A setting that is left out now is a change too, if it kept the crawl from something.
     skipped = progress.skip_reasons(db)
     limiting = {name for name, reason in _SKIP_REASONS.items() if reason in skipped}
-    if conflicts := (changed - _PACE_SETTINGS) & (job.values.keys() | limiting):
+    if conflicts := (changed - settings_with(Trait.PACE)) & (job.values.keys() | limiting):
         raise SettingsError(
             f"the crawl in {db.name} is finished, and was made with another {listed(conflicts)}. "
             "`resume` goes on with wider limits or new selectors, `refresh` reads its pages again "
@@ -64,7 +54,7 @@ def apply_to_stored_pages(
     db: Database, job: Job, settings: Settings, changed: set[str], observer: Observer
 ) -> None:
     """Call once the frontier has been brought in line with the settings."""
-    unapplied = changed & _READING_SETTINGS
+    unapplied = changed & settings_with(Trait.READING)
     if job.action != "refresh" and "extract" in unapplied and _extract_again(db, settings):
         unapplied.remove("extract")
     if not (unapplied and lifecycle.has_content(db)):
@@ -86,10 +76,10 @@ def apply_to_stored_pages(
 def _extract_again(db: Database, settings: Settings) -> bool:
     """Apply the selectors to the stored bodies. False if that cannot give every page its values."""
     found = queries.html_pages(db)
-    if settings.parsers or not all(has_body for _, _, has_body in found):
+    if settings.parsers or not all(page.has_body for page in found):
         return False
     parser = ExtractingParser(settings.extract)
-    encodings = {id: encoding for id, encoding, _ in found}
+    encodings = {page.id: page.encoding for page in found}
     ids = list(encodings)
     for start in range(0, len(ids), _PAGES_AT_ONCE):
         bodies = queries.bodies(db, ids[start : start + _PAGES_AT_ONCE])

@@ -8,7 +8,7 @@ from typing import Any
 from crawler.config.load import build_settings
 from crawler.config.model import Settings
 from crawler.config.secrets import require_secrets, storable
-from crawler.engine.toolkit import Toolkit
+from crawler.engine.components import Components
 from crawler.errors import CrawlerError, DatabaseError, SettingsError
 from crawler.files import staging_folder
 from crawler.jobs import changes
@@ -25,7 +25,7 @@ from crawler.store.record import Record
 
 @dataclass
 class Prepared:
-    toolkit: Toolkit
+    components: Components
     mirror: str | None
     # The last commit before this job's own.
     serial: int = 0
@@ -33,7 +33,7 @@ class Prepared:
     has_session: bool = False
 
 
-def toolkit_for(job: Job, values: Mapping[str, Any], mirror: str | None) -> Toolkit:
+def components_for(job: Job, values: Mapping[str, Any], mirror: str | None) -> Components:
     settings = build_settings(values)
     if not settings.start_urls:
         raise SettingsError("give a URL to crawl, or a --config file with start_urls")
@@ -42,31 +42,33 @@ def toolkit_for(job: Job, values: Mapping[str, Any], mirror: str | None) -> Tool
             "a mirror needs a SQLite file and store_bodies, and cannot use external"
         )
     staging = staging_folder(Path(settings.database)) if mirror else None
-    return Toolkit(settings, staging, job.force)
+    return Components(settings, staging, job.force)
 
 
 def would_replace_crawl(db: Database, job: Job) -> bool:
     return job.fresh and schema.holds_crawl(db) and lifecycle.has_content(db)
 
 
-def prepare_replacement(draft: str, toolkit: Toolkit) -> Prepared:
+def prepare_replacement(draft: str, components: Components) -> Prepared:
     """Put the crawl that was begun in `draft` in the old one's place, in one transaction."""
-    with reading(draft) as source, connect(toolkit.settings.database) as db:
+    with reading(draft) as source, connect(components.settings.database) as db:
         db.prepare_for_crawling()
         with db.write():
-            if _retire_dead(db, toolkit.settings):
+            if _retire_dead(db, components.settings):
                 raise _in_use(db)
             schema.drop(db)
             copy_tables(source, db)
-    return Prepared(toolkit, None, has_session=True)
+    return Prepared(components, None, has_session=True)
 
 
-def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> Prepared | None:
+def prepare_run(
+    db: Database, job: Job, components: Components, observer: Observer
+) -> Prepared | None:
     """None if the database holds this very crawl, finished."""
     if not job.fresh and schema.holds_crawl(db) and lifecycle.has_content(db):
         if job.must_be_new:
             raise CrawlerError(f"{db.name} holds a crawl already; --fresh replaces it")
-        if _check_same_crawl(db, job, toolkit.settings):
+        if _check_same_crawl(db, job, components.settings):
             return None
         if record.read(db).phase != "finished":
             observer.notice(f"Resuming the unfinished crawl in {db.name}.")
@@ -75,17 +77,17 @@ def prepare_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) ->
         # Asked again under the lock: another machine may be starting the same crawl.
         keep = schema.holds_crawl(db)
         if keep:
-            in_use = bool(_retire_dead(db, toolkit.settings))
+            in_use = bool(_retire_dead(db, components.settings))
             if in_use and job.fresh:
                 raise _in_use(db)
-            same_site = _starts_at(record.read(db), toolkit.settings)
+            same_site = _starts_at(record.read(db), components.settings)
             keep = not job.fresh and (in_use or same_site or lifecycle.has_content(db))
         if not keep:
             schema.drop(db)
             schema.create(db)
-            record.create(db, storable(toolkit.settings))
+            record.create(db, storable(components.settings))
         record.update(db, mirror=job.mirror)
-        return _open_run(db, job, toolkit, observer)
+        return _open_run(db, job, components, observer)
 
 
 def prepare_continuation(db: Database, job: Job, observer: Observer) -> Prepared:
@@ -113,11 +115,11 @@ def prepare_continuation(db: Database, job: Job, observer: Observer) -> Prepared
         raise CrawlerError(f"the crawl in {db.name} is unfinished; `crawler resume` finishes it")
     if job.prune and not stored.mirror:
         raise SettingsError(f"--prune deletes a mirror's stale files, and {db.name} is no mirror")
-    toolkit = toolkit_for(job, values, stored.mirror)
+    components = components_for(job, values, stored.mirror)
     db.prepare_for_crawling()
     with db.write():
         _retire_dead(db, settings)
-        return _open_run(db, job, toolkit, observer)
+        return _open_run(db, job, components, observer)
 
 
 def _in_use(db: Database) -> DatabaseError:
@@ -159,19 +161,19 @@ def _retire_dead(db: Database, settings: Settings) -> list[str]:
     return living
 
 
-def _open_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> Prepared:
-    settings, stored = toolkit.settings, record.read(db)
+def _open_run(db: Database, job: Job, components: Components, observer: Observer) -> Prepared:
+    settings, stored = components.settings, record.read(db)
     changed = changes.changed_settings(stored, settings)
     if workers.leases(db):
         changes.refuse_for_running_crawl(changed)
         observer.notice("Joining the workers that are on this crawl.")
-        return Prepared(toolkit, stored.mirror, stored.serial, has_session=True)
+        return Prepared(components, stored.mirror, stored.serial, has_session=True)
     begins_refresh = job.action == "refresh" and stored.phase == "finished"
     if (begins_refresh or stored.phase == "refreshing") and not checkpoint.exists(db):
         checkpoint.take(db)
     values = storable(settings)
-    graph = Graph(db, Admission(settings, stored.twins, toolkit.ordering))
-    graph.seed(toolkit.seeds + job.listed_urls, Role.START | Role.PAGE)
+    graph = Graph(db, Admission(settings, stored.twins, components.ordering))
+    graph.seed(components.seeds + job.listed_urls, Role.START | Role.PAGE)
     # What an earlier release queued has not been judged by the settings that came later.
     lifecycle.apply_changes(db, graph, changed | (values.keys() - stored.settings.keys()))
     lifecycle.reopen(db, graph, job.retry_failed)
@@ -187,4 +189,4 @@ def _open_run(db: Database, job: Job, toolkit: Toolkit, observer: Observer) -> P
     elif stored.phase == "finished":
         record.update(db, phase="crawling")
     record.begin_run(db)
-    return Prepared(toolkit, stored.mirror, stored.serial)
+    return Prepared(components, stored.mirror, stored.serial)

@@ -48,7 +48,8 @@ class RefreshGuard:
     def _starts(self, db: Database) -> list[tuple[Entry, Entry]]:
         """Each start URL that used to work, and where it leads now."""
         chains = [queries.redirect_chain(db, url) for url in self._start_urls]
-        return [(c[0], c[-1]) for c in chains if c and damage.worked_before(db, c[0].id)]
+        ends = [(chain[0], chain[-1]) for chain in chains if chain]
+        return [(start, end) for start, end in ends if _was_below(db, start, 400)]
 
     def _start_fails(self, db: Database) -> str | None:
         starts = self._starts(db)
@@ -83,6 +84,11 @@ class RefreshGuard:
         return None
 
 
+def _was_below(db: Database, entry: Entry, status: int) -> bool:
+    old_status = damage.old_status(db, entry.id)
+    return old_status is not None and old_status < status
+
+
 def _fault(db: Database, start: Entry, end: Entry) -> str | None:
     if end.state in ("pending", "claimed"):
         return None
@@ -92,7 +98,7 @@ def _fault(db: Database, start: Entry, end: Entry) -> str | None:
         return f"leads to {end.url}, which is skipped ({end.reason})"
     if end.location:
         return "redirects, but never to a page"
-    if end.login_form == "page" and end is not start and not damage.was_page(db, end.id):
+    if end.login_form == "page" and end is not start and not _was_below(db, end, 300):
         return f"leads to the login page {end.url}"
     return None
 

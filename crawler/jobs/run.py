@@ -10,7 +10,7 @@ from crawler.jobs.refresh_guard import RefreshGuard
 from crawler.jobs.session import SessionKeeper
 from crawler.policy.admission import Admission
 from crawler.report.failure import explain_failure
-from crawler.store import checkpoint, claims, lifecycle, record
+from crawler.store import checkpoint, frontier, lifecycle, record
 from crawler.store.connect import connect
 from crawler.store.database import Database
 from crawler.store.graph import Graph
@@ -26,13 +26,13 @@ class Run:
 
     def __init__(self, job: Job, prepared: Prepared, observer: Observer, stop: Stop) -> None:
         self._job = job
-        self._toolkit = toolkit = prepared.toolkit
-        self._settings = toolkit.settings
+        self._components = components = prepared.components
+        self._settings = components.settings
         self._observer = observer
         self._stop = stop
-        self._supervisor = Supervisor(toolkit, stop, self._tick)
-        self._session = SessionKeeper(toolkit, observer, prepared.has_session)
-        self._guard = RefreshGuard(toolkit.seeds)
+        self._supervisor = Supervisor(components, stop, self._tick)
+        self._session = SessionKeeper(components, observer, prepared.has_session)
+        self._guard = RefreshGuard(components.seeds)
         self._until_start_page = False
         with connect(self._settings.database) as db:
             self._began = record.read(db)
@@ -86,7 +86,7 @@ class Run:
     def _crawl(self) -> Ending:
         with connect(self._settings.database) as db:
             self._observer.tick(db)
-            has_work = not claims.nothing_left(db, self._settings.max_pages)
+            has_work = not frontier.nothing_left(db, self._settings.max_pages)
         while True:
             login_error = self._session.log_in_if_needed() if has_work else None
             if has_work and not login_error:
@@ -119,7 +119,7 @@ class Run:
         stored = record.read(db)
         if stored.refreshed_at != self._began.refreshed_at:
             return Ending("undone", f"another machine found the site broken. {_UNDONE}", False)
-        graph = Graph(db, Admission(self._settings, stored.twins, self._toolkit.ordering))
+        graph = Graph(db, Admission(self._settings, stored.twins, self._components.ordering))
         standing = "stuck" if login_error else lifecycle.wrap_up(db, graph, self._settings)
         if checkpoint.exists(db) and (objection := self._objection(db, standing, login_error)):
             lifecycle.undo_refresh(db, self._settings)

@@ -1,6 +1,6 @@
 """Keeps a crawl logged in. It logs in while no worker runs, so one session serves them all."""
 
-from crawler.engine.toolkit import Toolkit
+from crawler.engine.components import Components
 from crawler.errors import CrawlerError
 from crawler.jobs.job import Observer
 from crawler.store import cookies, health, progress, record
@@ -12,12 +12,12 @@ from crawler.urls import host_of
 class SessionKeeper:
     """Owns the decision to submit the `login` form."""
 
-    def __init__(self, toolkit: Toolkit, observer: Observer, has_session: bool) -> None:
-        self._toolkit = toolkit
+    def __init__(self, components: Components, observer: Observer, has_session: bool) -> None:
+        self._components = components
         self._observer = observer
-        self._login = toolkit.settings.login
+        self._login = components.settings.login
         self._has_session = has_session
-        self._hosts = {host_of(url) for url in toolkit.seeds}
+        self._hosts = {host_of(url) for url in components.seeds}
         # How many URLs were done when it last logged in again.
         self._done_at_renewal: int | None = None
 
@@ -33,22 +33,20 @@ class SessionKeeper:
             return None
         from crawler.engine.login import FormLogin
 
-        with connect(self._toolkit.settings.database) as db:
+        with connect(self._components.settings.database) as db:
             if self.is_lost(db):
                 self._observer.notice("The session was lost; logging in again.")
                 self._done_at_renewal = progress.counts(db).done
             elif self._has_session:
                 return None
             try:
-                received = FormLogin(self._toolkit, self._login).run()
+                received = FormLogin(self._components, self._login).run()
             except CrawlerError as error:
                 return str(error)
             db.prepare_for_crawling()
             with db.write():
-                _, serial, _ = record.advance(db, storing=True)
                 cookies.clear(db)
-                cookies.save(db, received, serial)
-                record.update(db, cookie_serial=serial)
+                cookies.save(db, received, record.counters(db, is_storing=True).serial)
                 health.reopen(db)
         self._has_session = True
         return None

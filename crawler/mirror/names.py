@@ -6,10 +6,10 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import NamedTuple
 from urllib.parse import unquote
 
 from crawler.model import HTML_TYPES
+from crawler.store.files import Saved
 from crawler.urls import directory_of, host_of, path_of
 
 _LONGEST_NAME = 120
@@ -32,13 +32,6 @@ _EXTENSIONS = {
     **{f"font/{kind}": [f".{kind}"] for kind in ("woff", "woff2", "ttf", "otf")},
 }
 _PAGE_EXTENSIONS = (".html", ".htm", ".xhtml", ".php", ".asp", ".aspx", ".jsp", ".cgi")
-
-
-class Saved(NamedTuple):
-    id: int
-    url: str
-    media_type: str | None
-    content_hash: str
 
 
 def _digest(text: str) -> str:
@@ -98,7 +91,7 @@ def assign_names(saved: Iterable[Saved], is_foreign: Callable[[str], bool]) -> d
     others get a suffix.
     Equal documents that would get one name, such as / and /index.html, share it.
     """
-    wishes = [(natural_name(each.url, each.media_type), each) for each in saved]
+    wishes = [(natural_name(each.url, each.content_type), each) for each in saved]
     wishes.sort(
         key=lambda wish: (
             not wish[1].url.endswith(wish[0].partition("/")[2]),
@@ -123,13 +116,13 @@ def assign_names(saved: Iterable[Saved], is_foreign: Callable[[str], bool]) -> d
 
     for each in [each for path, each in wishes if not try_name(path, each)]:
         salt = each.url
-        while not try_name(natural_name(each.url, each.media_type, f"~{_digest(salt)}"), each):
+        while not try_name(natural_name(each.url, each.content_type, f"~{_digest(salt)}"), each):
             salt += "~"
     return names
 
 
 def _is_same(one: Saved, other: Saved) -> bool:
-    has_links = one.media_type in (*HTML_TYPES, "text/css")
+    has_links = one.content_type in (*HTML_TYPES, "text/css")
     same_place = directory_of(one.url) == directory_of(other.url) or not has_links
-    same_content = (one.content_hash, one.media_type) == (other.content_hash, other.media_type)
+    same_content = (one.content_hash, one.content_type) == (other.content_hash, other.content_type)
     return same_place and same_content

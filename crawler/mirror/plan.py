@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from crawler.links import from_the_end
 from crawler.mirror.disk import Disk
-from crawler.mirror.names import Saved, assign_names
+from crawler.mirror.names import assign_names
 from crawler.store import files
 from crawler.store.database import Database
-from crawler.store.files import Written
+from crawler.store.files import Saved, Written
 
 
 class Order(NamedTuple):
@@ -22,11 +22,11 @@ class Order(NamedTuple):
 
 
 class Plan:
+    """The folder as it should be: the document at each path, and the path for each URL."""
+
     def __init__(self, db: Database, disk: Disk, convert: bool) -> None:
-        rows = files.saved(db)
-        documents = sorted((Saved(*row[:4]) for row in rows), key=lambda each: each.url)
+        documents = sorted(files.saved(db), key=lambda each: each.url)
         names = assign_names(documents, disk.is_foreign)
-        self.stored = {row[0] for row in rows if row[4]}
         self.pages = {names[each.id]: each for each in documents}
         self._hashes = {each.id: each.content_hash for each in documents}
         self.paths = {each.url: names[each.id] for each in documents}
@@ -41,7 +41,7 @@ class Plan:
 
     def recipe(self, page: Saved) -> str:
         """All that a file's content depends on."""
-        return page.content_hash + (self._links_digest if page.id in self.stored else "")
+        return page.content_hash + (self._links_digest if page.is_stored else "")
 
     def has_content_of(self, file: Written) -> bool:
         """Whether the document that a file was made from has a place, under whatever name."""
@@ -53,6 +53,6 @@ class Plan:
         orders = []
         for path, page in sorted(self.pages.items()):
             file = found.get(path)
-            if page.id in self.stored and not (file and file.recipe == self.recipe(page)):
+            if page.is_stored and not (file and file.recipe == self.recipe(page)):
                 orders.append(Order(page.id, path, file.digest if file else None))
         return orders

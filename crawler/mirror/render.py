@@ -13,10 +13,10 @@ from pathlib import Path
 
 from crawler.errors import CrawlerError
 from crawler.files import staged_file
-from crawler.heartbeat import leave_with
 from crawler.mirror.convert import Converter
 from crawler.mirror.plan import Order
 from crawler.model import HTML_TYPES
+from crawler.processes import leave_with, start_method
 from crawler.store import queries
 from crawler.store.connect import connect
 
@@ -74,7 +74,7 @@ def rendering(
         yield map(renderer, chunks)
         return
     pool = ProcessPoolExecutor(
-        processes, get_context("fork"), _start_helper, (renderer, os.getpid())
+        processes, get_context(start_method()), _start_helper, (renderer, os.getpid())
     )
     try:
         yield pool.map(_render, chunks)

@@ -40,8 +40,12 @@ class Leftovers:
 
 
 class Mirror:
+    """Owns the files in a mirror's folder while a job runs."""
+
     def __init__(self, settings: Settings, convert: bool, prune: bool) -> None:
-        self._settings, self._convert, self._prune = settings, convert, prune
+        self._settings = settings
+        self._convert = convert
+        self._prune = prune
         self._staging = staging_folder(Path(settings.database))
         self._disk = Disk(self._staging.parent, ())
         self._serial = 0
@@ -65,13 +69,16 @@ class Mirror:
         """Have the files fetched again that were deleted and are not in the database."""
         written = files.written(db)
         self._disk = disk = Disk(self._disk.root, written)
-        self._serial, self._placed = record.read(db).serial, {file.page_id for file in written}
+        self._serial = record.read(db).serial
+        self._placed = {file.page_id for file in written}
         # Any copy will do: equal content is copied from there.
         present = {file.digest for file in written if disk.exists(file.path)}
+        downloads = [each for each in files.saved(db) if not each.is_stored]
         missing = [
-            id
-            for id, _, _, digest, stored in files.saved(db)
-            if not (stored or digest in present or staged_file(self._staging, id, digest).exists())
+            each.id
+            for each in downloads
+            if each.content_hash not in present
+            and not staged_file(self._staging, each.id, each.content_hash).exists()
         ]
         with self._explained():
             self._staging.mkdir(exist_ok=True)
@@ -80,22 +87,22 @@ class Mirror:
 
     def save_new(self, db: Database) -> None:
         """Put what has just arrived under its natural name, if that is free."""
-        disk, latest = self._disk, record.read(db).serial
+        disk = self._disk
+        last = min(record.read(db).serial, self._serial + _COMMITS_AT_ONCE)
         new: dict[str, Written] = {}
         digests_to_write: dict[int, str] = {}
         with self._explained():
-            arrived = files.saved(db, self._serial, _COMMITS_AT_ONCE)
-            for id, url, media_type, digest, stored in arrived:
-                path = natural_name(url, media_type)
-                taken = id in self._placed or path in new or disk.exists(path)
+            for each in files.saved_in_commits(db, self._serial + 1, last):
+                path = natural_name(each.url, each.content_type)
+                taken = each.id in self._placed or path in new or disk.exists(path)
                 if not taken and disk.make_room(path):
-                    new[path] = Written(path, digest, id, digest)
-                    if stored:
-                        digests_to_write[id] = digest
+                    new[path] = Written(path, each.content_hash, each.id, each.content_hash)
+                    if each.is_stored:
+                        digests_to_write[each.id] = each.content_hash
             for id, body in queries.bodies(db, list(digests_to_write)):
                 staged_file(self._staging, id, digests_to_write[id]).write_bytes(body)
             self._publish(db, list(new.values()), replace=False)
-        self._serial = min(latest, self._serial + _COMMITS_AT_ONCE)
+        self._serial = last
 
     def _publish(self, db: Database, new: list[Written], replace: bool) -> list[str]:
         """Returns the paths at which something else is in the way."""
@@ -132,7 +139,8 @@ class Mirror:
                 blocked = self._publish(db, downloads, replace=True)
             orders = plan.outdated_pages(found)
             if len(orders) > 1000:
-                notice(f"Writing {len(orders):,} pages{' with converted links' * self._convert}.")
+                how = " with converted links" if self._convert else ""
+                notice(f"Writing {len(orders):,} pages{how}.")
             leftovers.left_alone = sorted(blocked + self._place_pages(plan, orders, abandon))
             if not abandon():
                 with self._connect() as db:
@@ -167,7 +175,7 @@ class Mirror:
         new = []
         for path, page in plan.pages.items():
             in_place = (file := found.get(path)) and file.digest == page.content_hash
-            if page.id not in plan.stored and not in_place:
+            if not page.is_stored and not in_place:
                 staged = staged_file(self._staging, page.id, page.content_hash)
                 if not staged.exists() and (source := by_digest.get(page.content_hash)):
                     shutil.copyfile(disk.root / source, draft := staged.with_suffix(".copy"))

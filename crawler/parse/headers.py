@@ -7,7 +7,7 @@ from urllib.parse import quote
 from requests.utils import parse_header_links
 
 from crawler.links import Link, Links
-from crawler.model import Page
+from crawler.model import FetchedPage
 from crawler.parse.attributes import refresh_url
 from crawler.parse.resolver import Resolver
 from crawler.parse.robots import apply_directives
@@ -15,7 +15,7 @@ from crawler.text import printable
 from crawler.urls import resolve, without_password
 
 REDIRECTS = frozenset({300, 301, 302, 303, 307, 308})
-_MEANINGFUL = ("content-type", "x-robots-tag", "refresh", "link")
+_READING_HEADERS = ("content-type", "x-robots-tag", "refresh", "link")
 _OTHER_SCHEME = re.compile(r"(?!https?:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
 
@@ -29,12 +29,12 @@ def redirect_target(url: str, status: int, headers: Mapping[str, str]) -> str | 
     return resolve(url, header_url(location)) if location else None
 
 
-def meaningful(headers: Mapping[str, str]) -> str:
+def reading_headers(headers: Mapping[str, str]) -> str:
     """Equal bodies make equal pages as long as this is equal too."""
-    return "\n".join([headers[name] for name in _MEANINGFUL if name in headers])
+    return "\n".join([headers[name] for name in _READING_HEADERS if name in headers])
 
 
-def apply_location(page: Page, url: str, location: str) -> None:
+def apply_location(page: FetchedPage, url: str, location: str) -> None:
     href = header_url(location)
     target, fragment = Resolver(url)(href)
     if target and href.strip():
@@ -43,7 +43,7 @@ def apply_location(page: Page, url: str, location: str) -> None:
         page.location = printable(without_password(href[:2000]))
 
 
-def apply_headers(page: Page, url: str, headers: Mapping[str, str]) -> None:
+def apply_headers(page: FetchedPage, url: str, headers: Mapping[str, str]) -> None:
     parsed = page.parsed
     if "x-robots-tag" in headers:
         apply_directives(parsed, headers["x-robots-tag"])

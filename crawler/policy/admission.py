@@ -14,13 +14,19 @@ from crawler.policy.scope import Scope
 from crawler.policy.unsafe import why_unsafe
 from crawler.urls import host_of, path_of
 
-# The settings that can change a verdict of `Admission.judge`.
-ADMISSION_SETTINGS = (
-    *("scope", "include", "exclude", "max_depth", "order", "obey_nofollow", "assets"),
-    *("external_assets", "external", "max_url_length", "max_redirects", "max_repeats"),
-    *("max_params", "sitemaps", "follow_unsafe", "auth", "bearer_token", "cookies", "headers"),
-    "login",
-)
+# The reasons to skip that come from a fetch or a budget, and not from `Admission.judge`. A better
+# way to the URL changes nothing about them; only a change to the setting named here does.
+FETCH_REASONS = {
+    "robots": "robots",
+    "private": "allow_private",
+    "filter": "url_filter",
+    "max_size": "max_size",
+    "max_file_size": "max_file_size",
+    "max_links": "max_links",
+    "max_parse_time": "max_parse_time",
+    "max_pages": "max_pages",
+    "max_pages_per_host": "max_pages_per_host",
+}
 _STATIC_FILE = re.compile(
     r"\.(css|m?js|png|gif|jpe?g|svg|webp|avif|ico|woff2?|[ot]tf|eot|mp[34]|webm)$", re.IGNORECASE
 )
@@ -35,11 +41,15 @@ class Reach(NamedTuple):
 
 
 class Skip(NamedTuple):
+    """Why a URL is not fetched, and by which rule."""
+
     reason: str
     detail: str | None = None
 
 
 class Admission:
+    """Owns the rules that need no request: scope, patterns, depth, unsafe links and plain traps."""
+
     def __init__(
         self, settings: Settings, twins: Iterable[str] = (), ordering: Ordering = breadth_first
     ) -> None:

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import parse_qsl, unquote
 
-from crawler.model import HTML_TYPES, Page, Symptom, Task
+from crawler.model import HTML_TYPES, FetchedPage, PageTask, Role, Symptom
 from crawler.text import shorten
 from crawler.urls import host_of, path_of
 
@@ -37,7 +37,7 @@ def is_named_as_login(url: str, title: str | None) -> bool:
     return is_login_url(url) or bool(_LOGIN_TITLE.search(title or ""))
 
 
-def _asks_for_password(task: Task, page: Page, logged_in: bool) -> bool:
+def _asks_for_password(task: PageTask, page: FetchedPage, logged_in: bool) -> bool:
     form = page.parsed.login_form
     if not form or is_login_url(task.url):
         return False
@@ -56,7 +56,7 @@ def _leads_to_login(url: str, target: str) -> bool:
     return any(unquote(path_of(url)) in unquote(value) for value in way_back)
 
 
-def _redirect_symptom(task: Task, target: str, logged_in: bool) -> Symptom | None:
+def _redirect_symptom(task: PageTask, target: str, logged_in: bool) -> Symptom | None:
     if not target.startswith(("http://", "https://")):
         return None
     text = f"a redirect to {shorten(target.partition('?')[0], 200)}"
@@ -68,8 +68,9 @@ def _redirect_symptom(task: Task, target: str, logged_in: bool) -> Symptom | Non
     return None
 
 
-def symptom_of(task: Task, status: int, page: Page, logged_in: bool) -> Symptom | None:
+def symptom_of(task: PageTask, page: FetchedPage, logged_in: bool) -> Symptom | None:
     """What this answer has in common with one that a crawl gets once it is shut out."""
+    status = page.status
     if status == 401:
         return Symptom("login", "status 401")
     if status == 403:
@@ -85,7 +86,23 @@ def symptom_of(task: Task, status: int, page: Page, logged_in: bool) -> Symptom 
     title = page.parsed.title
     if (title or page.content_hash) == (task.old_title or task.old_hash):
         return None
-    if task.had_page and page.media_type in HTML_TYPES:
+    if task.had_page and page.content_type in HTML_TYPES:
         name = f'titled "{shorten(title, 80)}"' if title else f"with the hash {page.content_hash}"
         return Symptom("change", f"one page, {name}")
+    return None
+
+
+def why_refused(
+    task: PageTask, page: FetchedPage, symptom: Symptom | None, needs_login: bool
+) -> str | None:
+    """The error for an answer that would replace a good one, or pose as the start page."""
+    if task.had_good_answer and page.status >= 400 and page.status not in GONE:
+        return f"http: status {page.status}"
+    if task.had_good_answer and 300 <= page.status < 400 and not page.location:
+        return "redirect without a valid Location"
+    if task.had_page and symptom and symptom.kind == "login":
+        return f"login: it now gives {symptom.text}"
+    if needs_login and task.roles & Role.START and page.parsed.login_form == "page":
+        is_asked_for = task.roles & Role.SEED and is_login_url(task.url)
+        return None if is_asked_for else "login: this is a login page"
     return None

@@ -36,7 +36,7 @@ _KINDS = {
     "nofollow": _Kind("marked nofollow", "--no-obey-nofollow follows them", False),
     "private": _Kind("at private addresses", "--allow-private requests them", False),
     "asset": _Kind(
-        "images, scripts or stylesheets", "`crawler resume --assets` checks them", False
+        "used as image, script or style", "`crawler resume --assets` checks them", False
     ),
     "scope": _Kind("off the site", "`crawler resume --external` checks them", False),
 }

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from crawler.report import fold
-from crawler.report.site import Node
+from crawler.report.site import Node, Site
 from crawler.report.view import View
+from crawler.store.database import Database
 from crawler.text import counted, printable, shorten
 
 _WIDTH = 44
@@ -55,7 +56,10 @@ def _page(id: str, node: Node, name: str, is_root: bool, note: str | None = None
     return f"{id} [label={label}, URL={address}{look}]"
 
 
-def dot(view: View, max_nodes: int, full: bool) -> Iterator[str]:
+def dot(
+    db: Database, under: str | None, max_depth: int | None, max_nodes: int, full: bool
+) -> Iterator[str]:
+    view = View(Site(db), under, max_depth)
     size = f"{view.site.origin}: {counted(len(view.children), 'page')}"
     if full or len(view.children) <= max_nodes:
         return _graph(size, _whole(view, full))

@@ -1,9 +1,11 @@
 """The `json`, `csv` and `graphml` exports, streamed in order of URL."""
 
+import csv
+import io
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import repeat
 from typing import Any
 from xml.sax.saxutils import escape
 
@@ -21,51 +23,60 @@ _GRAPHML_KEYS = {
 }
 
 
-def _link_rows(db: Database, cell: Callable[[Any], str], joints: list[str]) -> Iterator[str]:
-    """Each link's cells, with the joints before, between and after them."""
-    cell = lru_cache(_CACHED)(cell)
-    for source, columns in queries.link_columns(db, *_LINK_COLUMNS):
-        # Built by iterators alone: there can be a hundred links for each page.
-        parts: list[Any] = [repeat(joints[0] + cell(source) + joints[1])]
-        for column, joint in zip(columns, joints[2:], strict=True):
-            parts += [map(cell, column), repeat(joint)]
-        yield "".join(chain.from_iterable(zip(*parts, strict=False)))
+def json_lines(db: Database, table: str) -> Iterator[str]:
+    return _json_links(db) if table == "links" else _json_pages(db)
 
 
-def json_pages(db: Database) -> Iterator[str]:
+def csv_table(db: Database, table: str) -> Iterator[str]:
+    return _csv_links(db) if table == "links" else _csv_pages(db)
+
+
+def _json_pages(db: Database) -> Iterator[str]:
     records = queries.url_records(db)
     for record, (_, (targets,)) in zip(records, queries.link_columns(db, "url"), strict=True):
         yield json.dumps(record | {"links": list(dict.fromkeys(targets))}) + "\n"
 
 
-def json_links(db: Database) -> Iterator[str]:
-    keys = [f', "{name}": ' for name in _LINK_NAMES]
-    return _link_rows(db, json.dumps, ["{" + keys[0][2:], *keys[1:], "}\n"])
+def _json_links(db: Database) -> Iterator[str]:
+    for source, columns in queries.link_columns(db, *_LINK_COLUMNS):
+        links = zip(repeat(source), *columns)
+        yield "".join(f"{json.dumps(dict(zip(_LINK_NAMES, link)))}\n" for link in links)  # noqa: B905
 
 
-def _cell(value: Any) -> str:
+@lru_cache(_CACHED, typed=True)
+def _cell(value: Any) -> Any:
     if not isinstance(value, str):
-        return "" if value is None else str(value)
-    # A spreadsheet would run these as formulas.
-    text = printable("'" + value if value.lstrip().startswith(("=", "+", "-", "@")) else value)
-    # Some locales split at semicolons, where a formula could also start.
-    needs_quotes = '"' in text or "," in text or ";" in text
-    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+        return value
+    # A spreadsheet would run it as a formula.
+    is_formula = value.lstrip().startswith(("=", "+", "-", "@"))
+    return printable(f"'{value}" if is_formula else value)
 
 
-def csv_pages(db: Database) -> Iterator[str]:
+def _csv(rows: Iterable[Sequence[Any]]) -> str:
+    safe = [list(map(_cell, row)) for row in rows]
+    text = io.StringIO()
+    csv.writer(text).writerows(safe)
+    # Some locales split at semicolons, where a formula could also start, but not inside quotes.
+    if ";" in text.getvalue():
+        text = io.StringIO()
+        csv.writer(text, quoting=csv.QUOTE_ALL).writerows(safe)
+    return text.getvalue()
+
+
+def _csv_pages(db: Database) -> Iterator[str]:
     names = queries.extracted_names(db)
     heads = [f"extracted_{name}" if name in URL_COLUMNS else name for name in names]
-    yield ",".join(map(_cell, [*URL_COLUMNS, *heads])) + "\r\n"
+    yield _csv([[*URL_COLUMNS, *heads]])
     for record in queries.url_records(db):
         extracted = record.pop("extracted")
         values = [" | ".join(extracted.get(name, ())) for name in names]
-        yield ",".join(map(_cell, [*record.values(), *values])) + "\r\n"
+        yield _csv([[*record.values(), *values]])
 
 
-def csv_links(db: Database) -> Iterator[str]:
-    yield ",".join(_LINK_NAMES) + "\r\n"
-    yield from _link_rows(db, _cell, ["", *"," * len(_LINK_COLUMNS), "\r\n"])
+def _csv_links(db: Database) -> Iterator[str]:
+    yield _csv([_LINK_NAMES])
+    for source, columns in queries.link_columns(db, *_LINK_COLUMNS):
+        yield _csv(zip(repeat(source), *columns))
 
 
 @lru_cache(_CACHED)

@@ -1,8 +1,9 @@
 """Says why a crawl could not be finished."""
 
-from crawler.store import progress
+from crawler.store import progress, queries
 from crawler.store.database import Database
 from crawler.store.progress import HostFigures
+from crawler.store.queries import Entry
 from crawler.text import counted
 
 _CREDENTIALS = "--cookies, --login, --auth or --bearer-token"
@@ -16,25 +17,32 @@ def explain_failure(db: Database, advise: bool = True) -> str:
     """`advise` adds how to go on with the URLs that are pending."""
     if down := progress.down_hosts(db, 3):
         return _explain_outage(db, down, advise)
-    starts = progress.start_urls(db)
-    first = starts[0][0]
-    for url, state, reason, detail, status, error in starts:
-        if state == "failed" and error.startswith("login:"):
-            found = "is a login page" if url == first else f"leads to the login page {url}"
-            return f"the credentials do not work: {first} {found}"
-        if state == "failed":
-            return f"cannot reach {url} ({error})"
-        if reason == "robots":
-            return f"may not fetch {url}: {detail}. On a site of your own, --no-robots ignores it"
-        if reason == "scope":
-            return f"{first} redirects to {url}, which is out of scope. Start there to crawl it"
-        if reason:
-            return f"{url} was skipped ({reason}{f': {detail}' if detail else ''})"
-        if status in (401, 403):
-            return f"{url} answered with status {status}. It may need other {_CREDENTIALS}"
-        if status and status >= 400:
-            return f"{url} answered with status {status}"
+    starts = queries.start_entries(db)
+    first = starts[0].url
+    for start in starts:
+        if cause := _explain_start(first, start):
+            return cause
     return f"{first} redirects, but never to a page"
+
+
+def _explain_start(first: str, start: Entry) -> str | None:
+    url = start.url
+    if start.state == "failed" and (start.error or "").startswith("login:"):
+        found = "is a login page" if url == first else f"leads to the login page {url}"
+        return f"the credentials do not work: {first} {found}"
+    if start.state == "failed":
+        return f"cannot reach {url} ({start.error})"
+    if start.reason == "robots":
+        return f"may not fetch {url}: {start.detail}. On a site of your own, --no-robots ignores it"
+    if start.reason == "scope":
+        return f"{first} redirects to {url}, which is out of scope. Start there to crawl it"
+    if start.reason:
+        return f"{url} was skipped ({': '.join(filter(None, [start.reason, start.detail]))})"
+    if start.status in (401, 403):
+        return f"{url} answered with status {start.status}. It may need other {_CREDENTIALS}"
+    if start.status and start.status >= 400:
+        return f"{url} answered with status {start.status}"
+    return None
 
 
 def _explain_outage(db: Database, down: list[HostFigures], advise: bool) -> str:

@@ -110,7 +110,7 @@ def _dead_targets(
     unread = {e.id: e.detail or "" for e in entries.values() if e.reason in _UNREAD}
     # A refresh keeps the old answer of a page that it may not read, and calls that a failure.
     unread |= {id: fault for id, fault in faults.items() if fault.partition(":")[0] in _UNREAD}
-    ends = {row[0]: row[3] for row in queries.redirects(db)}
+    ends = {row.source: row.final_url for row in queries.redirects(db)}
     kinds: dict[int, set[str]] = defaultdict(set)
     for source, target, kind in queries.referrers(db, faults.keys() | unread.keys()):
         if kind != "redirect":

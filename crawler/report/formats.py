@@ -1,29 +1,21 @@
 """Every report by name, for the command line, the Python API and the HTTP API alike."""
 
+import importlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from crawler.errors import SettingsError
 
 if TYPE_CHECKING:
     from crawler.store.database import Database
 
-Format = Literal["tree", "flat", "dot", "json", "csv", "graphml", "sitemap", "html"]
-FORMATS: tuple[str, ...] = get_args(Format)
-_APPLIES_TO = {
-    "under": ("tree", "flat", "dot"),
-    "max_depth": ("tree", "flat", "dot"),
-    "show_backrefs": ("tree",),
-    "max_nodes": ("dot",),
-    "full": ("dot",),
-    "table": ("json", "csv"),
-}
-
 
 @dataclass(frozen=True)
 class ReportOptions:
+    """The options of `crawler report`. Each format names those that it takes."""
+
     under: str | None = None
     max_depth: int | None = None
     show_backrefs: bool = False
@@ -32,32 +24,46 @@ class ReportOptions:
     table: Literal["pages", "links"] = "pages"
 
 
-def render(
-    db: "Database", format: str, options: ReportOptions, output: Path | None = None
-) -> Iterator[str]:
-    """The report in pieces. Only a sitemap that must be split looks at `output`."""
-    from crawler.report import dot, exports, html, sitemap, text
-    from crawler.report.site import Site
-    from crawler.report.view import View
+class Format(NamedTuple):
+    """A kind of report."""
 
-    if format not in FORMATS:
-        raise SettingsError(f"unknown format {format!r}; choose from {', '.join(FORMATS)}")
-    for name, formats in _APPLIES_TO.items():
-        if format not in formats and getattr(options, name) != getattr(ReportOptions, name):
-            raise SettingsError(f"--{name.replace('_', '-')} goes with {', '.join(formats)}")
-    links = options.table == "links"
-    match format:
-        case "json":
-            return exports.json_links(db) if links else exports.json_pages(db)
-        case "csv":
-            return exports.csv_links(db) if links else exports.csv_pages(db)
-        case "graphml":
-            return exports.graphml(db)
-        case "sitemap":
-            return sitemap.sitemap(db, output)
-        case "html":
-            return html.html_report(db)
-    view = View(Site(db), options.under, options.max_depth)
-    if format == "dot":
-        return dot.dot(view, options.max_nodes, options.full)
-    return text.flat(view) if format == "flat" else text.tree(view, options.show_backrefs)
+    # A function in this package, as module:name, that takes the database and the options as
+    # keywords, and gives the report in pieces. It is imported only when it is used.
+    writer: str
+    extension: str
+    media_type: str
+    options: tuple[str, ...] = ()
+    # The writer takes `output` too, as it may write more files beside that one.
+    takes_output: bool = False
+
+
+_PART = ("under", "max_depth")
+FORMATS = {
+    "tree": Format("text:tree", "txt", "text/plain", (*_PART, "show_backrefs")),
+    "flat": Format("text:flat", "txt", "text/plain", _PART),
+    "dot": Format("dot:dot", "dot", "text/vnd.graphviz", (*_PART, "max_nodes", "full")),
+    "json": Format("exports:json_lines", "jsonl", "application/x-ndjson", ("table",)),
+    "csv": Format("exports:csv_table", "csv", "text/csv", ("table",)),
+    "graphml": Format("exports:graphml", "graphml", "application/xml"),
+    "sitemap": Format("sitemap:sitemap", "xml", "application/xml", takes_output=True),
+    "html": Format("html:html_report", "html", "text/html"),
+}
+
+
+def render(
+    db: "Database", name: str, options: ReportOptions, output: Path | None = None
+) -> Iterator[str]:
+    if name not in FORMATS:
+        raise SettingsError(f"unknown format {name!r}; choose from {', '.join(FORMATS)}")
+    format = FORMATS[name]
+    for option in fields(options):
+        if option.name not in format.options and getattr(options, option.name) != option.default:
+            takers = [other for other in FORMATS if option.name in FORMATS[other].options]
+            raise SettingsError(f"--{option.name.replace('_', '-')} goes with {', '.join(takers)}")
+    keywords = {option: getattr(options, option) for option in format.options}
+    if format.takes_output:
+        keywords["output"] = output
+    module, _, function = format.writer.partition(":")
+    write = getattr(importlib.import_module(f"crawler.report.{module}"), function)
+    pieces: Iterator[str] = write(db, **keywords)
+    return pieces

@@ -59,7 +59,7 @@ def _report_data(db: Database) -> dict[str, Any]:
         ],
         "links": [sorted(map(rank_of, node.targets)) for node in nodes.values()],
         "broken": [[target, sorted(sources)] for target, sources in sorted(broken.items())],
-        "redirects": [[ranks[row[0]], ranks[row[1]]] for row in queries.redirects(db)],
+        "redirects": [[ranks[row.source], ranks[row.target]] for row in queries.redirects(db)],
         "duplicates": [group for group in copies.values() if len(group) > 1],
     }
 

@@ -55,7 +55,7 @@ def read_status(db: Database) -> Status:
         [host._asdict() for host in progress.slowest_hosts(db, _SHOWN)],
         {host.host: host.crawl_delay for host in progress.delaying_hosts(db, _SHOWN)},
         {host.host: host.error for host in progress.down_hosts(db, _SHOWN)},
-        {error: count for error, count in progress.common_errors(db, _SHOWN)},
+        progress.common_errors(db, _SHOWN),
         progress.limiting_hosts(db, _SHOWN),
         read_coverage(db),
     )

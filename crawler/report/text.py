@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from crawler.report.site import Node
+from crawler.report.site import Node, Site
 from crawler.report.view import View
+from crawler.store.database import Database
 from crawler.text import printable, shorten
 
 # Deeper levels are numbered, not indented, so that the output grows no faster than the site.
@@ -17,7 +18,10 @@ def _describe(name: str, node: Node, with_title: bool = True) -> str:
     return printable(f"{line}  [{mark}]" if (mark := node.mark) else line)
 
 
-def tree(view: View, show_backrefs: bool) -> Iterator[str]:
+def tree(
+    db: Database, under: str | None, max_depth: int | None, show_backrefs: bool
+) -> Iterator[str]:
+    view = View(Site(db), under, max_depth)
     site = view.site
     backrefs: dict[Node, str] = {}
     for root in view.roots:
@@ -49,7 +53,8 @@ def tree(view: View, show_backrefs: bool) -> Iterator[str]:
             stack += [(n, beside, depth + 1, n is children[-1]) for n in reversed(children)]
 
 
-def flat(view: View) -> Iterator[str]:
+def flat(db: Database, under: str | None, max_depth: int | None) -> Iterator[str]:
+    view = View(Site(db), under, max_depth)
     site = view.site
     lines = {n: f"  -> {_describe(n.entry.url, n, False)}\n" for n in site.nodes.values()}
     for node in site.pages:

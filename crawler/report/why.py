@@ -31,7 +31,9 @@ def _path_to(db: Database, site: Site, node: Node) -> list[Node]:
     path, seen = [node], {node}
     # What is not in the tree (an asset, a skipped URL) hangs on its nearest referrer.
     while not (node.parent or node in site.roots):
-        sources = {site.nodes[row[0]] for row in queries.referrers(db, [node.entry.id])} - seen
+        sources = {
+            site.nodes[row.source_id] for row in queries.referrers(db, [node.entry.id])
+        } - seen
         if not sources:
             break
         node = min(sources, key=lambda source: (source.entry.depth, source.level, source.rank))
@@ -71,8 +73,9 @@ def why(db: Database, typed: str) -> Iterator[str]:
     for before, step in pairwise(path):
         how = "redirect" if before.entry.location == step.entry.url else "link"
         yield f"  {how:>8}  {step.entry.url}"
-    for attempt, failed_at, error in queries.failures(db, entry.id):
-        yield f"Attempt {attempt}, {datetime.fromtimestamp(failed_at, UTC):%F %T} UTC: {error}"
+    for failure in queries.failures(db, entry.id):
+        when = datetime.fromtimestamp(failure.failed_at, UTC)
+        yield f"Attempt {failure.attempt}, {when:%F %T} UTC: {failure.error}"
     if entry.state == "skipped":
         yield f"Skipped ({entry.reason}): {_skip_rule(db, entry)}"
     elif entry.state == "failed":

@@ -5,68 +5,81 @@ when the page is replaced. Bodies are stored by hash, and none is deleted meanwh
 """
 
 from collections.abc import Collection
+from typing import Any
 
-from crawler.store import hosts
-from crawler.store.database import Database, singles
+from sqlalchemy import Insert, Select, Table, delete, except_, func, insert, select, update
 
-_COPIED = ("frontier", "pages", "previous")
-# The tables that hold parts of a page, each with the column that names the page.
-PAGE_PARTS = {"edges": "source_id", "anchors": "page_id", "extractions": "page_id"}
+from crawler.store.database import Database
+from crawler.store.expressions import in_batch
+from crawler.store.hosts import recount
+from crawler.store.tables import (
+    CHECKPOINT_OF,
+    PAGE_PARTS,
+    bodies,
+    checkpoint,
+    checkpoint_replaced,
+    crawl,
+    failures,
+    frontier,
+    pages,
+    previous,
+)
+
+_COPIED_WHOLE = (frontier, pages, previous)
+_old_pages = CHECKPOINT_OF[pages]
+
+
+def _copy(rows: Select[Any], target: Table) -> Insert:
+    return insert(target).from_select(rows.selected_columns.keys(), rows)
+
+
+_NOT_YET_REPLACED = select(_old_pages.c.id).where(
+    in_batch(_old_pages.c.id),
+    ~select(checkpoint_replaced).where(checkpoint_replaced.c.id == _old_pages.c.id).exists(),
+)
+_KEEP_PARTS = [
+    _copy(select(column.table).where(in_batch(column)), CHECKPOINT_OF[column.table])
+    for column in PAGE_PARTS
+]
 
 
 def exists(db: Database) -> bool:
-    return bool(db.value("SELECT 1 FROM checkpoint"))
+    return db.value(select(checkpoint.c.id)) is not None
 
 
 def take(db: Database) -> None:
-    db.run("INSERT INTO checkpoint SELECT id, settings, phase, twins, refreshed_at FROM crawl")
-    for table in _COPIED:
-        db.run(f"INSERT INTO checkpoint_{table} SELECT * FROM {table}")
+    db.run(_copy(select(*(crawl.c[column.name] for column in checkpoint.c)), checkpoint))
+    for table in _COPIED_WHOLE:
+        db.run(_copy(select(table), CHECKPOINT_OF[table]))
 
 
 def keep_parts(db: Database, page_ids: Collection[int]) -> None:
     """Call before these pages' parts are deleted. Only the first version of each is kept."""
-    first_time = db.packed_batch(
-        "old.id",
-        """FROM batch CROSS JOIN checkpoint_pages old WHERE old.id = batch.id
-        AND NOT EXISTS (SELECT 1 FROM checkpoint_replaced WHERE id = old.id)""",
-        "id:int",
-        singles(page_ids),
-    )
-    db.run_batch("INSERT INTO checkpoint_replaced SELECT id FROM batch", "id:int", first_time)
-    for table, key in PAGE_PARTS.items():
-        db.run_batch(
-            f"""INSERT INTO checkpoint_{table}
-            SELECT * FROM {table} WHERE {key} IN (SELECT id FROM batch)""",
-            "id:int",
-            first_time,
-        )
+    ids = [page.id for page in db.rows_for_batch(_NOT_YET_REPLACED, list(page_ids))]
+    db.insert(checkpoint_replaced, [{"id": id} for id in ids])
+    for statement in _KEEP_PARTS:
+        db.run_batch(statement, ids)
 
 
 def restore(db: Database) -> None:
     """No worker may hold a claim."""
-    fetched_since = """SELECT id FROM pages EXCEPT SELECT id FROM checkpoint_pages
-        UNION SELECT id FROM checkpoint_replaced"""
-    for table, key in PAGE_PARTS.items():
-        db.run(f"DELETE FROM {table} WHERE {key} IN ({fetched_since})")
-    for table in _COPIED:
-        db.run(f"DELETE FROM {table}")
-    for table in (*_COPIED, *PAGE_PARTS):
-        db.run(f"INSERT INTO {table} SELECT * FROM checkpoint_{table}")
-    db.run(
-        """UPDATE crawl SET settings = old.settings, phase = old.phase, twins = old.twins,
-            refreshed_at = old.refreshed_at FROM checkpoint old"""
-    )
-    db.run("DELETE FROM failures WHERE url_id > (SELECT max(id) FROM frontier)")
-    hosts.recount(db)
+    new_pages = except_(select(pages.c.id), select(_old_pages.c.id))
+    for column in PAGE_PARTS:
+        for ids in (new_pages, select(checkpoint_replaced.c.id)):
+            db.run(delete(column.table).where(column.in_(ids)))
+    for table in _COPIED_WHOLE:
+        db.run(delete(table))
+    for table, saved in CHECKPOINT_OF.items():
+        db.run(_copy(select(saved), table))
+    db.run(update(crawl).values(db.rows(select(checkpoint))[0]._asdict()))
+    last_id = select(func.max(frontier.c.id)).scalar_subquery()
+    db.run(delete(failures).where(failures.c.url_id > last_id))
+    recount(db)
     discard(db)
 
 
 def discard(db: Database) -> None:
-    db.run("DELETE FROM checkpoint")
-    for table in (*_COPIED, *PAGE_PARTS, "replaced"):
-        db.run(f"DELETE FROM checkpoint_{table}")
-    db.run(
-        """DELETE FROM bodies WHERE content_hash IN (SELECT content_hash FROM bodies
-            EXCEPT SELECT content_hash FROM pages EXCEPT SELECT content_hash FROM previous)"""
-    )
+    for table in (checkpoint, checkpoint_replaced, *CHECKPOINT_OF.values()):
+        db.run(delete(table))
+    unused = except_(*(select(table.c.content_hash) for table in (bodies, pages, previous)))
+    db.run(delete(bodies).where(bodies.c.content_hash.in_(unused)))

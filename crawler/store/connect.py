@@ -1,13 +1,14 @@
 """Opens a database by the name that the user gave."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from crawler.errors import DatabaseError, SettingsError
-from crawler.store import schema
+from crawler.errors import DatabaseError, InUse, SettingsError, missing_extra
+from crawler.store import schema, workers
 from crawler.store.database import Database
 from crawler.store.locks import run_lock
+from crawler.store.sqlite import Sqlite
 
 
 def is_server(name: str) -> bool:
@@ -20,11 +21,11 @@ def is_server(name: str) -> bool:
 
 def connect(name: str, create: bool = False, patience: float = 60) -> Database:
     if is_server(name):
-        from crawler.store.postgres import Postgres
-
+        try:
+            from crawler.store.postgres import Postgres
+        except ImportError:
+            raise missing_extra("PostgreSQL", "postgres") from None
         return Postgres(name)
-    from crawler.store.sqlite import Sqlite
-
     if Path(name).is_dir():
         raise DatabaseError(f"{name} is a folder, not a database; try {Path(name, 'crawl.db')}")
     if not create and not Path(name).exists():
@@ -33,14 +34,44 @@ def connect(name: str, create: bool = False, patience: float = 60) -> Database:
 
 
 def open_crawl(name: str) -> Database:
-    db = connect(name)
-    try:
+    """A crawl to read, in today's format."""
+    with ExitStack() as on_error:
+        db = on_error.enter_context(connect(name))
         if not schema.holds_crawl(db):
             raise DatabaseError(f"{db.name} holds no crawl yet; start with `crawler run URL`")
-    except BaseException:
-        db.close()
-        raise
+        if schema.is_outdated(db):
+            _upgrade_for_reading(db)
+        on_error.pop_all()
     return db
+
+
+def _upgrade_for_reading(db: Database) -> None:
+    if not isinstance(db, Sqlite):
+        upgrade(db)
+        return
+    try:
+        if db.is_writable:
+            with exclusive_use(db.name):
+                upgrade(db)
+            return
+    except InUse:
+        pass
+    # The file is read-only, or an earlier release is crawling into it.
+    db.switch_to_private_copy()
+    schema.migrate(db)
+
+
+def upgrade(db: Database) -> None:
+    """Bring an older crawl to today's format. The caller has `exclusive_use` of the database."""
+    if not (schema.holds_crawl(db) and schema.is_outdated(db)):
+        return
+    with db.write():
+        # Another machine may have done it, and begun to crawl, while this one waited for the lock.
+        if not schema.is_outdated(db):
+            return
+        if is_server(db.name) and workers.living(db):
+            raise InUse(f"an earlier release is crawling into {db.name}; stop that first")
+        schema.migrate(db)
 
 
 @contextmanager

@@ -1,33 +1,34 @@
 """The cookies that sites have set, shared by all workers."""
 
 from collections.abc import Collection, Mapping
+from itertools import starmap
+
+from sqlalchemy import bindparam, delete, update
 
 from crawler.model import Cookie
 from crawler.store.database import Database
+from crawler.store.expressions import batch_rows, select_fields
+from crawler.store.tables import cookies, crawl
+
+_seen = batch_rows(cookies.c.site, cookies.c.serial)
+_CHANGED = select_fields(Cookie, cookies).join_from(
+    _seen, cookies, (cookies.c.site == _seen.c.site) & (cookies.c.serial > _seen.c.serial)
+)
+_NOTE_CHANGE = update(crawl).values(cookie_serial=bindparam("changed_in"))
 
 
-def save(db: Database, cookies: Collection[Cookie], serial: int) -> None:
+def save(db: Database, changes: Collection[Cookie], serial: int) -> None:
     db.make_private()
-    db.run_batch(
-        """INSERT INTO cookies SELECT *, :serial FROM batch WHERE true
-        ON CONFLICT (site, domain, path, name)
-        DO UPDATE SET data = excluded.data, serial = excluded.serial""",
-        "site:text domain:text path:text name:text data:text",
-        list({cookie[:4]: cookie for cookie in cookies}.values()),
-        serial=serial,
-    )
+    latest = {cookie.key: cookie for cookie in changes}
+    db.upsert(cookies, [cookie._asdict() | {"serial": serial} for cookie in latest.values()])
+    db.run(_NOTE_CHANGE, changed_in=serial)
 
 
 def changed_since(db: Database, serials: Mapping[str, int]) -> list[Cookie]:
     """For each site, the cookies that changed after its serial."""
-    rows = db.packed_batch(
-        "c.site, c.domain, c.path, c.name, c.data",
-        "FROM batch CROSS JOIN cookies c WHERE c.site = batch.site AND c.serial > batch.serial",
-        "site:text serial:int",
-        list(serials.items()),
-    )
-    return [Cookie(*row) for row in rows]
+    seen = [{"site": site, "serial": serial} for site, serial in serials.items()]
+    return list(starmap(Cookie, db.rows_for_batch(_CHANGED, seen)))
 
 
 def clear(db: Database) -> None:
-    db.run("DELETE FROM cookies")
+    db.run(delete(cookies))

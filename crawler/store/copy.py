@@ -2,15 +2,16 @@
 
 from itertools import islice
 
-from sqlalchemy import inspect
+from sqlalchemy import delete, func, select
 
 from crawler.config.model import Settings
 from crawler.errors import DatabaseError
-from crawler.store import record, schema, workers
+from crawler.store import record, schema, tables, workers
 from crawler.store.connect import connect, exclusive_use, reading
 from crawler.store.database import Database
 
-_KINDS = {int: "int", float: "real", str: "text", bytes: "blob"}
+_ROWS_AT_ONCE = 8192
+_BODIES_AT_ONCE = 512
 
 
 def copy_crawl(source_name: str, target_name: str) -> int:
@@ -29,22 +30,18 @@ def copy_crawl(source_name: str, target_name: str) -> int:
             for worker in workers.leases(target):
                 workers.retire(target, Settings(), worker)
             record.update(target, mirror=None)
-            target.run("DELETE FROM files")
-            return int(target.value("SELECT count(*) FROM frontier"))
+            target.run(delete(tables.files))
+            return int(target.value(select(func.count()).select_from(tables.frontier)))
 
 
 def copy_tables(source: Database, target: Database) -> None:
     """The target has no tables of ours, and is in a write transaction."""
-    if source.value("SELECT 1 FROM cookies LIMIT 1"):
+    if source.rows(select(tables.cookies).limit(1)):
         target.make_private()
     schema.create(target)
-    for table in schema.objects("TABLE"):
-        _copy_table(source, target, table)
-
-
-def _copy_table(source: Database, target: Database, table: str) -> None:
-    columns = inspect(source.connection).get_columns(table)
-    typed = " ".join(f"{column['name']}:{_KINDS[column['type'].python_type]}" for column in columns)
-    rows = source.stream(f"SELECT * FROM {table}")
-    while batch := list(islice(rows, 512 if table == "bodies" else 8192)):
-        target.run_batch(f"INSERT INTO {table} SELECT * FROM batch", typed, batch)
+    for table in tables.metadata.tables.values():
+        rows = source.stream(select(table))
+        at_once = _BODIES_AT_ONCE if table is tables.bodies else _ROWS_AT_ONCE
+        while batch := list(islice(rows, at_once)):
+            columns = zip(*batch, strict=True)
+            target.insert_columns(table, dict(zip(table.c.keys(), columns, strict=True)))

@@ -1,17 +1,18 @@
 """Read queries about what a running refresh has cost, measured against its checkpoint."""
 
-from typing import NamedTuple
+from itertools import starmap
+from typing import Any, NamedTuple
+
+from sqlalchemy import Select, func, select
 
 from crawler.model import Role
 from crawler.store.database import Database
+from crawler.store.expressions import select_fields
+from crawler.store.tables import CHECKPOINT_OF, frontier, has_role, hosts, in_state, pages
 
-# The pages that a visitor could open before the refresh.
-_FORMER_PAGES = f"""FROM checkpoint_pages old
-    JOIN checkpoint_frontier was ON was.id = old.id
-    JOIN frontier f ON f.id = old.id
-    LEFT JOIN pages p ON p.id = old.id
-    WHERE old.status < 300 AND old.location IS NULL AND old.in_scope = 1
-        AND was.state <> 'skipped' AND was.roles & {Role.PAGE} <> 0"""
+_old_pages = CHECKPOINT_OF[pages]
+_old_frontier = CHECKPOINT_OF[frontier]
+_IS_UNLINKED = frontier.c.reason == "unlinked"
 
 
 class HostDamage(NamedTuple):
@@ -36,31 +37,45 @@ class Change(NamedTuple):
     is_linked: bool
 
 
-def by_host(db: Database) -> list[HostDamage]:
-    rows = db.rows(
-        f"""SELECT (SELECT name FROM hosts WHERE id = f.host_id), count(*),
-            count(*) FILTER (WHERE f.state = 'done' AND p.status >= 400),
-            count(*) FILTER (WHERE f.state = 'failed' AND was.state <> 'failed'),
-            count(*) FILTER (WHERE f.reason = 'unlinked')
-        {_FORMER_PAGES} GROUP BY f.host_id"""
+def _of_former_pages(fields: Select[Any]) -> Select[Any]:
+    """Those that a visitor could open before the refresh."""
+    return (
+        fields.select_from(_old_pages)
+        .join(_old_frontier, _old_frontier.c.id == _old_pages.c.id)
+        .join(frontier, frontier.c.id == _old_pages.c.id)
+        .outerjoin(pages, pages.c.id == _old_pages.c.id)
+        .where(_old_pages.c.status < 300, _old_pages.c.location.is_(None))
+        .where(_old_pages.c.in_scope == 1, _old_frontier.c.state != "skipped")
+        .where(has_role(Role.PAGE, _old_frontier))
     )
-    return [HostDamage(*row) for row in rows]
+
+
+def by_host(db: Database) -> list[HostDamage]:
+    fields = select_fields(
+        HostDamage,
+        host=select(hosts.c.name).where(hosts.c.id == frontier.c.host_id).scalar_subquery(),
+        pages=func.count(),
+        gone=func.count().filter(in_state("done"), pages.c.status >= 400),
+        refused=func.count().filter(in_state("failed"), _old_frontier.c.state != "failed"),
+        unlinked=func.count().filter(_IS_UNLINKED),
+    )
+    return list(starmap(HostDamage, db.rows(_of_former_pages(fields).group_by(frontier.c.host_id))))
 
 
 def changes(db: Database) -> list[Change]:
-    rows = db.packed(
-        "f.url, old.content_hash, old.title, p.content_hash, p.title, p.location, f.state = 'done'",
-        f"""{_FORMER_PAGES} AND (f.state = 'done' OR f.reason = 'unlinked') AND p.status < 400
-        AND (p.location IS NOT NULL OR p.content_hash <> old.content_hash)""",
+    fields = select_fields(
+        Change,
+        pages,
+        frontier,
+        old_hash=_old_pages.c.content_hash,
+        old_title=_old_pages.c.title,
+        is_linked=in_state("done"),
     )
-    return [Change(*row) for row in rows]
+    differs = pages.c.location.is_not(None) | (pages.c.content_hash != _old_pages.c.content_hash)
+    has_answered = (in_state("done") | _IS_UNLINKED) & (pages.c.status < 400)
+    return list(starmap(Change, db.rows(_of_former_pages(fields).where(has_answered, differs))))
 
 
-def worked_before(db: Database, url_id: int) -> bool:
-    sql = "SELECT 1 FROM checkpoint_pages WHERE id = :id AND status < 400"
-    return bool(db.value(sql, id=url_id))
-
-
-def was_page(db: Database, url_id: int) -> bool:
-    sql = "SELECT 1 FROM checkpoint_pages WHERE id = :id AND status < 300"
-    return bool(db.value(sql, id=url_id))
+def old_status(db: Database, url_id: int) -> int | None:
+    status: int | None = db.value(select(_old_pages.c.status).where(_old_pages.c.id == url_id))
+    return status

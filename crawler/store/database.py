@@ -1,56 +1,49 @@
-"""One connection to a crawl's database, and the few things that differ between dialects.
+"""One connection to a crawl's database."""
 
-Statements are written once, with :named parameters. Many rows go in as a table called `batch`,
-and come out packed in one JSON value, because each step of a cursor gives up the GIL.
-"""
-
-import json
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import lru_cache
+from functools import cache
 from typing import Any, Self
 
-from sqlalchemy import Connection, CursorResult
+from sqlalchemy import (
+    Connection,
+    CursorResult,
+    Executable,
+    Table,
+    Update,
+    inspect,
+    update,
+)
 from sqlalchemy.exc import DBAPIError
 
 from crawler.errors import DatabaseError
+from crawler.store.expressions import batch_rows
 
-Row = Sequence[Any]
-Columns = Sequence[Sequence[Any]]
-_PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
-
-
-@lru_cache(maxsize=1024)
-def _positional(sql: str, marker: str) -> tuple[str, list[str]]:
-    escaped = sql.replace("%", "%%") if marker == "%s" else sql
-    return _PARAMETER.sub(marker, escaped), _PARAMETER.findall(sql)
+# A row that was read: SQLAlchemy's named tuple, whose columns a type checker cannot know.
+Row = Any
+# A row to write, by the names of its columns.
+Values = Mapping[str, Any]
+# Many rows, as a list for each column.
+Columns = Mapping[str, Sequence[Any]]
+_ROWS_AT_ONCE = 2000
 
 
 class Database(ABC):
-    dialect: str
+    """Runs statements, and raises what goes wrong as a DatabaseError that a user can act on.
+
+    A statement outside `write` or `snapshot` is a transaction of its own.
+    """
+
     # For messages: never holds a password.
     name: str
     connection: Connection
+    # Whether a transaction can write its own rows before it takes the write lock.
     locks_late = False
-    _marker: str
-    # The functions that make a JSON array of a row, and of all rows.
-    _json_row: str
-    _json_rows: str
-    # Keeps a correlated subquery from being run for each row of the table it filters.
-    in_subquery: str
-    # Makes an ORDER BY on text independent of the server's locale.
-    bytewise: str
-    # Gives the `fetched_at` of the `urls` view as ISO 8601 text.
-    utc_text: str
 
     @abstractmethod
     def now(self) -> float:
         """Unix seconds, by a clock that all workers share."""
-
-    @abstractmethod
-    def table_names(self) -> set[str]: ...
 
     @abstractmethod
     def write(self, patience: float | None = None) -> AbstractContextManager[None]:
@@ -60,8 +53,9 @@ class Database(ABC):
         """Like `write`, but until `lock` is called other writers may run, if `locks_late`."""
         return self.write()
 
-    def lock(self) -> None:  # noqa: B027
-        pass
+    @abstractmethod
+    def lock(self) -> None:
+        """Take the write lock, if the transaction does not have it yet."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
@@ -72,6 +66,10 @@ class Database(ABC):
         """`lease` is how long the others let this connection be silent."""
 
     @abstractmethod
+    def check_suitable(self) -> None:
+        """Called before the tables are created. Raises DatabaseError if a crawl would fail here."""
+
+    @abstractmethod
     def make_private(self) -> None:
         """Called before a cookie is stored."""
 
@@ -80,86 +78,118 @@ class Database(ABC):
         """Called after cookies were deleted, outside a transaction."""
 
     @abstractmethod
-    def _batches(self, columns: str, values: Columns) -> Iterator[tuple[str, list[Any]]]:
-        """WITH clauses that together give the values as `batch`, each with its parameters."""
+    def _dialect_insert(self, table: Table) -> Any:
+        """The dialect's own INSERT, which has ON CONFLICT."""
+
+    @abstractmethod
+    def _bulk_sources(
+        self, table: Table, columns: Columns
+    ) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
+        """Together, these give the rows as a table called `new`.
+
+        Each is a WITH clause, a clause that ends a SELECT from it, and their parameters.
+        """
 
     @abstractmethod
     def _explain(self, error: BaseException) -> DatabaseError: ...
 
-    def _execute(
-        self, sql: str, named: dict[str, Any], prefix: str = "", leading: Sequence[Any] = ()
-    ) -> CursorResult[Any]:
-        statement, names = _positional(sql, self._marker)
+    @contextmanager
+    def explained(self) -> Iterator[None]:
         try:
-            return self.connection.exec_driver_sql(
-                prefix + statement, (*leading, *[named[name] for name in names])
-            )
+            yield
         except DBAPIError as error:
             raise self._explain(error.orig or error) from None
 
-    def run(self, sql: str, /, **named: Any) -> int:
-        with self._execute(sql, named) as result:
-            return result.rowcount
+    def run(self, statement: Executable, /, **parameters: Any) -> CursorResult[Any]:
+        with self.explained():
+            return self.connection.execute(statement, parameters)
 
-    def stream(self, sql: str, /, **named: Any) -> Iterator[Row]:
-        try:
-            for rows in self._execute(sql, named).partitions(2000):
+    def run_sql(self, sql: str, parameters: tuple[Any, ...] | None = None) -> CursorResult[Any]:
+        """For what Core cannot say: transactions, settings, and the migrations' scripts."""
+        with self.explained():
+            return self.connection.exec_driver_sql(sql, parameters)
+
+    def rows(self, statement: Executable, /, **parameters: Any) -> Sequence[Row]:
+        with self.explained():
+            return self.connection.execute(statement, parameters).all()
+
+    def values(self, statement: Executable, /, **parameters: Any) -> list[Any]:
+        """The first column of each row."""
+        return [row[0] for row in self.rows(statement, **parameters)]
+
+    def value(self, statement: Executable, /, **parameters: Any) -> Any:
+        return self.run(statement, **parameters).scalar()
+
+    def stream(self, statement: Executable, /, **parameters: Any) -> Iterator[Row]:
+        """Rows that are never all in memory. Use it inside a transaction."""
+        options = {"yield_per": _ROWS_AT_ONCE}
+        with self.explained():
+            result = self.connection.execute(statement, parameters, execution_options=options)
+            for rows in result.partitions():
                 yield from rows
-        except DBAPIError as error:
-            raise self._explain(error.orig or error) from None
 
-    def rows(self, sql: str, /, **named: Any) -> list[Row]:
-        return list(self.stream(sql, **named))
+    def run_batch(self, statement: Executable, batch: Collection[Any], /, **others: Any) -> None:
+        """For a statement with `in_batch` or `batch_rows`. An empty batch costs nothing."""
+        if batch:
+            self.run(statement, batch=batch, **others)
 
-    def value(self, sql: str, /, **named: Any) -> Any:
-        return self._execute(sql, named).scalar()
+    def rows_for_batch(
+        self, statement: Executable, batch: Collection[Any], /, **others: Any
+    ) -> Sequence[Row]:
+        return self.rows(statement, batch=batch, **others) if batch else []
 
-    def run_batch(self, sql: str, columns: str, rows: Sequence[Row], /, **named: Any) -> None:
-        """`columns` is like "id:int url:text". The first column must not be NULL or 0."""
+    def update(self, table: Table, rows: Sequence[Values]) -> None:
+        """Find each row by its primary key, and set its other columns."""
         if rows:
-            self.run_columns(sql, columns, list(zip(*rows, strict=True)), **named)
+            self.run(_update_by_key(table, tuple(rows[0])), batch=rows)
 
-    def run_columns(self, sql: str, columns: str, values: Columns, /, **named: Any) -> None:
-        """Like `run_batch`, for values that are in columns already."""
-        for prefix, leading in self._batches(columns, values):
-            self._execute(sql, named, prefix, leading)
-
-    def packed(self, fields: str, rest: str, /, **named: Any) -> list[list[Any]]:
-        """The rows of `SELECT fields rest`, in no promised order."""
-        return _unpack(self._execute(self._packing(fields, rest), named))
-
-    def packed_batch(
-        self, fields: str, rest: str, columns: str, rows: Sequence[Row], /, **named: Any
-    ) -> list[list[Any]]:
+    def upsert(self, table: Table, rows: Sequence[Values]) -> None:
+        """Insert each row, or replace the one that has its primary key."""
         if not rows:
-            return []
-        sql = self._packing(fields, rest)
-        found = []
-        for prefix, leading in self._batches(columns, list(zip(*rows, strict=True))):
-            found += _unpack(self._execute(sql, named, prefix, leading))
-        return found
+            return
+        insert = self._dialect_insert(table)
+        others = {c.name: insert.excluded[c.name] for c in table.c if not c.primary_key}
+        statement = insert.on_conflict_do_update(index_elements=table.primary_key, set_=others)
+        with self.explained():
+            self.connection.execute(statement, rows)
 
-    def json_list(self, value: str, order: str) -> str:
-        """An aggregate over rows that an index already gives in this order."""
-        return f"{self._json_rows}({value})"
+    def insert(self, table: Table, rows: Sequence[Values], skip_existing: bool = False) -> None:
+        if rows:
+            columns = {name: [row[name] for row in rows] for name in rows[0]}
+            self.insert_columns(table, columns, skip_existing)
 
-    def json_text(self, *parts: str) -> str:
-        return f"CAST({self._json_row}({', '.join(parts)}) AS TEXT)"
+    def insert_columns(
+        self,
+        table: Table,
+        columns: Columns,
+        skip_existing: bool = False,
+        empty_as_null: Collection[str] = (),
+    ) -> None:
+        """Like `insert`. In the columns of `empty_as_null`, "" stands for None, which binds slowly.
 
-    def _packing(self, fields: str, rest: str) -> str:
-        return f"SELECT CAST({self._json_rows}({self._json_row}({fields})) AS TEXT) {rest}"
+        This is plain SQL, because edges come by the million. @MEASURED@
+        """
+        cells = [f"nullif({name}, '')" if name in empty_as_null else name for name in columns]
+        insert = f"INSERT INTO {table.name} ({', '.join(columns)}) SELECT {', '.join(cells)}"
+        conflict = "ON CONFLICT DO NOTHING" if skip_existing else ""
+        for source, ending, parameters in self._bulk_sources(table, columns):
+            self.run_sql(f"{source} {insert} FROM new {ending} {conflict}", parameters)
+
+    def table_names(self) -> set[str]:
+        with self.explained():
+            return set(inspect(self.connection).get_table_names())
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
         try:
-            self.run(begin)
+            self.run_sql(begin)
             yield
-            self.run("COMMIT")
+            self.run_sql("COMMIT")
         except BaseException:
             # After some errors the database has rolled back already.
             if not self.connection.invalidated:
                 with suppress(DatabaseError):
-                    self.run("ROLLBACK")
+                    self.run_sql("ROLLBACK")
             raise
 
     def close(self) -> None:
@@ -172,11 +202,9 @@ class Database(ABC):
         self.close()
 
 
-def _unpack(result: CursorResult[Any]) -> list[list[Any]]:
-    rows: list[list[Any]] = json.loads(result.scalar() or "[]")
-    return rows
-
-
-def singles(values: Any) -> list[Row]:
-    """Values as rows of one column."""
-    return list(zip(values, strict=True))
+@cache
+def _update_by_key(table: Table, names: tuple[str, ...]) -> Update:
+    batch = batch_rows(*(table.c[name] for name in names))
+    same_key = [key == batch.c[key.name] for key in table.primary_key]
+    others = {name: batch.c[name] for name in names if not table.c[name].primary_key}
+    return update(table).where(*same_key).values(others)

@@ -1,59 +1,73 @@
 """What a mirror has saved, and which files it has written."""
 
 from collections.abc import Collection
+from itertools import starmap
 from typing import NamedTuple
 
-from crawler.store.database import Database, Row
+from sqlalchemy import delete, select, tuple_
 
-# A page that a refresh had no budget left for is still there.
-_SAVED = """(f.state <> 'skipped' OR f.reason IN ('max_pages', 'max_pages_per_host'))
-    AND p.status < 300 AND p.status <> 204 AND p.content_hash IS NOT NULL"""
+from crawler.store.database import Database
+from crawler.store.expressions import batch_rows, select_fields
+from crawler.store.tables import HAS_BODY, IS_REDIRECT, edges, files, frontier, in_state, pages
+
+
+class Saved(NamedTuple):
+    """A document that belongs in the mirror."""
+
+    id: int
+    url: str
+    content_type: str | None
+    content_hash: str
+    # Its body is in the database. Otherwise it was downloaded to a file.
+    is_stored: bool = False
 
 
 class Written(NamedTuple):
+    """One version of a file that the mirror has written."""
+
     path: str
     digest: str
     page_id: int
     recipe: str
 
 
-def saved(db: Database, after_serial: int | None = None, most: int = -1) -> list[Row]:
-    """Each document's id, URL, type and hash, and whether the database has its body."""
-    recent = (
-        "" if after_serial is None else "AND f.serial > :serial AND f.serial <= :serial + :most"
-    )
-    return db.rows(
-        f"""SELECT f.id, f.url, p.content_type, p.content_hash,
-            EXISTS (SELECT 1 FROM bodies b WHERE b.content_hash = p.content_hash)
-        FROM frontier f CROSS JOIN pages p WHERE p.id = f.id AND {_SAVED} {recent}""",
-        serial=after_serial,
-        most=most,
-    )
+_SAVED = (
+    select_fields(Saved, frontier, pages, is_stored=HAS_BODY)
+    .join_from(frontier, pages, pages.c.id == frontier.c.id)
+    # A page that a refresh had no budget left for is still there.
+    .where(~in_state("skipped") | frontier.c.reason.in_(["max_pages", "max_pages_per_host"]))
+    .where(pages.c.status < 300, pages.c.status != 204, pages.c.content_hash.is_not(None))
+)
+
+
+def saved(db: Database) -> list[Saved]:
+    return list(starmap(Saved, db.rows(_SAVED)))
+
+
+def saved_in_commits(db: Database, first: int, last: int) -> list[Saved]:
+    return list(starmap(Saved, db.rows(_SAVED.where(frontier.c.serial.between(first, last)))))
 
 
 def redirect_hops(db: Database) -> dict[str, tuple[str, str | None]]:
     """The next URL and fragment of each HTTP redirect."""
     rows = db.rows(
-        """SELECT f.url, p.location, e.fragment FROM edges e
-        JOIN frontier f ON f.id = e.source_id JOIN pages p ON p.id = f.id
-        WHERE e.kind = 'redirect' AND p.status >= 300"""
+        select(frontier.c.url, pages.c.location, edges.c.fragment)
+        .join_from(edges, frontier, frontier.c.id == edges.c.source_id)
+        .join(pages, pages.c.id == frontier.c.id)
+        .where(IS_REDIRECT, pages.c.status >= 300)
     )
-    return {url: (location, fragment) for url, location, fragment in rows}
+    return {row.url: (row.location, row.fragment) for row in rows}
 
 
 def written(db: Database) -> list[Written]:
-    return [Written(*row) for row in db.rows("SELECT path, digest, page_id, recipe FROM files")]
+    return list(starmap(Written, db.rows(select_fields(Written, files))))
 
 
-def add(db: Database, files: Collection[Written]) -> None:
-    db.run_batch(
-        """INSERT INTO files SELECT * FROM batch WHERE true ON CONFLICT (path, digest)
-        DO UPDATE SET page_id = excluded.page_id, recipe = excluded.recipe""",
-        "path:text digest:text page_id:int recipe:text",
-        list(files),
-    )
+def add(db: Database, new: Collection[Written]) -> None:
+    db.upsert(files, [file._asdict() for file in new])
 
 
-def forget(db: Database, files: Collection[Written]) -> None:
-    sql = "DELETE FROM files WHERE (path, digest) IN (SELECT path, digest FROM batch)"
-    db.run_batch(sql, "path:text digest:text", [file[:2] for file in files])
+def forget(db: Database, old: Collection[Written]) -> None:
+    key = tuple_(files.c.path, files.c.digest)
+    statement = delete(files).where(key.in_(select(batch_rows(files.c.path, files.c.digest))))
+    db.run_batch(statement, [file._asdict() for file in old])

@@ -4,191 +4,270 @@ When a page is reached by a shorter way, the gain spreads through its stored edg
 URLs that were skipped. That is why the result does not depend on the order of the answers.
 """
 
-from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, starmap
 from typing import Any
 
+from sqlalchemy import ColumnElement, case, func, select, update
+
 from crawler.model import UNREACHED, Role
-from crawler.policy.admission import Admission, Reach
-from crawler.store import hosts
-from crawler.store.database import Database, Row, singles
-from crawler.store.nodes import Node, Nodes
+from crawler.policy.admission import FETCH_REASONS, Admission, Reach
+from crawler.store.database import Database, Row
+from crawler.store.expressions import in_batch, select_fields
+from crawler.store.hosts import host_ids, wake
+from crawler.store.tables import edges, frontier, has_role, in_state
 from crawler.urls import host_of
 
-_CHUNK = 500
-_RANGE = 20_000
-# These come from a fetch or a budget, so a better way to the URL changes nothing.
-FETCH_REASONS = (
-    *("robots", "private", "filter", "max_size", "max_file_size", "max_links"),
-    *("max_parse_time", "max_pages", "max_pages_per_host"),
+_MOST_REMEMBERED = 50_000
+_URLS_SPREAD_AT_ONCE = 500
+_URLS_JUDGED_AT_ONCE = 20_000
+
+
+@dataclass(slots=True)
+class KnownUrl:
+    """A URL's id and reach. It may lag behind the database, but is never ahead of it for long."""
+
+    url: str
+    # None until it has a row in the frontier.
+    id: int | None = None
+    depth: int = UNREACHED
+    roles: int = 0
+    redirects: int = UNREACHED
+
+    def improve(self, reach: Reach) -> bool:
+        """False if the way is in no respect better than the known one."""
+        depth, roles, redirects = reach
+        if depth >= self.depth and not roles & ~self.roles and redirects >= self.redirects:
+            return False
+        self.depth = min(self.depth, depth)
+        self.roles |= roles
+        self.redirects = min(self.redirects, redirects)
+        return True
+
+    @property
+    def reach(self) -> Reach:
+        return Reach(self.depth, self.roles, self.redirects)
+
+
+_source = frontier.alias("source")
+_KNOWN = select_fields(KnownUrl, frontier)
+_BY_URL = _KNOWN.where(in_batch(frontier.c.url))
+_STORED = _KNOWN.add_columns(frontier.c.host_id, frontier.c.state, frontier.c.reason)
+_STORED_BY_ID = _STORED.where(in_batch(frontier.c.id))
+_LAST_ID = select(func.coalesce(func.max(frontier.c.id), 0))
+# The distinct ways that the batch's pages offer, each with its target as it is stored.
+_WAYS = (
+    _KNOWN.add_columns(
+        edges.c.kind,
+        edges.c.nofollow,
+        _source.c.depth.label("source_depth"),
+        _source.c.roles.label("source_roles"),
+        _source.c.redirects.label("source_redirects"),
+    )
+    .select_from(_source)
+    .join(edges, edges.c.source_id == _source.c.id)
+    .join(frontier, frontier.c.id == edges.c.target_id)
+    .where(in_batch(_source.c.id))
+    .distinct()
 )
-_VERDICT = "state:text reason:text detail:text error:text priority:real"
-_CAN_IMPROVE = """(e.kind IN ('redirect', 'index')
-    OR t.depth > s.depth + CASE WHEN e.kind = 'asset' THEN 0 ELSE 1 END)"""
+_BETTER_WAYS = _WAYS.where(
+    edges.c.kind.in_(["redirect", "index"])
+    | (frontier.c.depth > _source.c.depth + case((edges.c.kind == "asset", 0), else_=1))
+)
+
+
+def _reach_of(row: Row) -> Reach:
+    return Reach(row.depth, row.roles, row.redirects)
+
+
+def _known(row: Row) -> KnownUrl:
+    return KnownUrl(row.url, row.id, row.depth, row.roles, row.redirects)
+
+
+class _Memory(dict[str, KnownUrl]):
+    """The URLs that a worker has met, so that most links need no look-up."""
+
+    def __init__(self) -> None:
+        self.not_found: list[KnownUrl] = []
+
+    def __missing__(self, url: str) -> KnownUrl:
+        known = self[url] = KnownUrl(url)
+        self.not_found.append(known)
+        return known
 
 
 class Graph:
-    """In one write transaction: get `nodes`, `offer` each a way to it, and `settle`.
+    """In one write transaction: `find` some URLs, `offer` each a way to it, and `settle`.
 
-    After a rollback its cache is wrong, so make a new one.
+    After a rollback its memory is wrong, so make a new one.
     """
 
     def __init__(self, db: Database, admission: Admission) -> None:
-        self._db = db
+        self.db = db
         self.admission = admission
-        self.nodes = Nodes(db)
-        self._new: list[Node] = []
+        self._memory = _Memory()
+        # What `settle` has to store.
+        self._new: list[KnownUrl] = []
         self._first_new_id = 0
-        self._improved: dict[int, Node] = {}
+        self._improved: dict[int, KnownUrl] = {}
 
-    def offer(self, nodes: Iterable[Node], reach: Reach) -> None:
-        depth, roles, redirects = reach
-        # Most links lead to a page that is known at least as well, so this test comes first.
-        for node in [n for n in nodes if depth < n.depth or roles & ~n.roles or n.redirects]:
-            if not node.id:
-                if not self._new:
-                    self._first_new_id = (self._db.value("SELECT max(id) FROM frontier") or 0) + 1
-                node.id = self._first_new_id + len(self._new)
-                self._new.append(node)
-            is_new = self._new and node.id >= self._first_new_id
-            if node.improve(depth, roles, redirects) and not is_new:
-                self._improved[node.id] = node
+    def find(self, urls: Iterable[str]) -> list[KnownUrl]:
+        if len(self._memory) > _MOST_REMEMBERED:
+            self.forget()
+        found = list(map(self._memory.__getitem__, urls))
+        self.look_up()
+        return found
+
+    def look_up(self) -> None:
+        """Ask the database for the URLs that have no id yet."""
+        missing = {known.url: known for known in self._memory.not_found if known.id is None}
+        self._memory.not_found = list(missing.values())
+        for stored in starmap(KnownUrl, self.db.rows_for_batch(_BY_URL, list(missing))):
+            known = missing[stored.url]
+            known.id = stored.id
+            known.improve(stored.reach)
+
+    def forget(self) -> None:
+        self._memory.clear()
+
+    def offer(self, targets: Iterable[KnownUrl], reach: Reach) -> None:
+        depth, roles, _ = reach
+        # Most links lead to a page that is known at least as well, so this quick test comes first.
+        gaining = [t for t in targets if depth < t.depth or roles & ~t.roles or t.redirects]
+        for target in gaining:
+            if target.id is None:
+                target.id = self._next_id()
+                self._new.append(target)
+            is_new = self._new and target.id >= self._first_new_id
+            if target.improve(reach) and not is_new:
+                self._improved[target.id] = target
+
+    def _next_id(self) -> int:
+        if not self._new:
+            self._first_new_id = self.db.value(_LAST_ID) + 1
+        return self._first_new_id + len(self._new)
 
     def seed(self, urls: Collection[str], role: int) -> None:
-        self.offer(self.nodes.of(urls), Reach(0, role | Role.SEED | Role.VOUCHED, 0))
+        self.offer(self.find(urls), Reach(0, role | Role.SEED | Role.VOUCHED, 0))
         self.settle()
 
     def settle(self, every_edge: bool = False) -> None:
         """Store the new URLs and spread the improvements. Their edges must be stored already."""
         self._insert_new()
-        pending = self._improved
-        while pending:
-            chunk = {id: pending.pop(id) for id in list(islice(pending, _CHUNK))}
-            for target, kind, nofollow, *reaches in self._edges_from(
-                self._store(chunk), every_edge
-            ):
-                offered = self.admission.follow(Reach(*reaches[:3]), kind, nofollow, False)
-                node = pending.get(target) or Node(target, *reaches[3:])
-                if node.improve(*offered):
-                    pending[target] = node
+        waiting = self._improved
+        while waiting:
+            offers = {id: waiting.pop(id) for id in list(islice(waiting, _URLS_SPREAD_AT_ONCE))}
+            improved = self._store_improvements(offers)
+            for way in self.db.rows_for_batch(_WAYS if every_edge else _BETTER_WAYS, improved):
+                source = Reach(way.source_depth, way.source_roles, way.source_redirects)
+                reach = self.admission.follow(source, way.kind, way.nofollow, vouched=False)
+                target = waiting.get(way.id) or _known(way)
+                if target.improve(reach):
+                    waiting[way.id] = target
 
-    def _edges_from(self, sources: list[Row], every_edge: bool) -> list[list[Any]]:
-        return self._db.packed_batch(
-            "target_id, kind, nofollow, d, r, n, depth, roles, redirects",
-            f"""FROM (
-                SELECT DISTINCT e.target_id, e.kind, e.nofollow, s.depth AS d, s.roles AS r,
-                    s.redirects AS n, t.depth, t.roles, t.redirects
-                FROM batch CROSS JOIN frontier s CROSS JOIN edges e CROSS JOIN frontier t
-                WHERE s.id = batch.id AND e.source_id = s.id AND t.id = e.target_id
-                    {"" if every_edge else f"AND {_CAN_IMPROVE}"}
-            ) found""",
-            "id:int",
-            sources,
-        )
-
-    def _verdict(self, url: str, reach: Reach) -> Row:
-        """Empty text stands for NULL, which is slow to bind."""
+    def _verdict(self, url: str, reach: Reach) -> dict[str, Any]:
+        """The columns that say whether, and how soon, a URL is fetched."""
+        verdict = {"state": "pending", "reason": None, "detail": None, "error": None, "priority": 0}
         if skip := self.admission.judge(url, reach):
-            return "skipped", skip.reason, skip.detail or "", "", 0
+            return verdict | {"state": "skipped", "reason": skip.reason, "detail": skip.detail}
         try:
-            return "pending", "", "", "", float(self.admission.ordering(url, reach.depth))
+            return verdict | {"priority": float(self.admission.ordering(url, reach.depth))}
         except Exception as error:
-            return "failed", "", "", f"plugin: {type(error).__name__}: {error}", 0
+            return verdict | {
+                "state": "failed",
+                "error": f"plugin: {type(error).__name__}: {error}",
+            }
 
     def _insert_new(self) -> None:
         if not self._new:
             return
-        names = [host_of(node.url) for node in self._new]
-        host_ids = hosts.ids(self._db, set(names))
-        rows: list[Row] = [
-            (node.id, host_ids[name], *self._verdict(node.url, reach), node.url, *reach)
-            for name, node in zip(names, self._new, strict=True)
-            for reach in [node.reach]
+        names = [host_of(known.url) for known in self._new]
+        ids = host_ids(self.db, set(names))
+        rows = [
+            {
+                "id": known.id,
+                "url": known.url,
+                "host_id": ids[name],
+                "depth": known.depth,
+                "roles": known.roles,
+                "redirects": known.redirects,
+                **self._verdict(known.url, known.reach),
+            }
+            for name, known in zip(names, self._new, strict=True)
         ]
         self._new = []
-        self._db.run_batch(
-            """INSERT INTO frontier (id, host_id, state, reason, detail, error, priority, url,
-                depth, roles, redirects)
-            SELECT id, host_id, state, nullif(reason, ''), nullif(detail, ''), nullif(error, ''),
-                priority, url, depth, roles, redirects FROM batch""",
-            f"id:int host_id:int {_VERDICT} url:text depth:int roles:int redirects:int",
-            rows,
-        )
-        hosts.wake(self._db, {row[1] for row in rows if row[2] == "pending"})
+        self.db.insert(frontier, rows)
+        wake(self.db, {row["host_id"] for row in rows if row["state"] == "pending"})
 
-    def _store(self, offers: dict[int, Node]) -> list[Row]:
+    def _store_improvements(self, offers: dict[int, KnownUrl]) -> list[int]:
         """Merge offers into the stored rows. Returns the ids of those that got better."""
-        improved: list[Row] = []
-        undecided: list[Row] = []
-        for id, url, host_id, state, reason, *stored in self._db.packed_batch(
-            "f.id, f.url, f.host_id, f.state, f.reason, f.depth, f.roles, f.redirects",
-            "FROM batch CROSS JOIN frontier f WHERE f.id = batch.id",
-            "id:int",
-            singles(offers),
-        ):
-            node = Node(id, *stored)
-            if node.improve(*offers[id].reach):
-                improved.append((id, *node.reach))
-                if state == "pending" or (state == "skipped" and reason not in FETCH_REASONS):
-                    undecided.append((id, host_id, url, *node.reach))
-        self._db.run_batch(
-            """UPDATE frontier SET depth = batch.depth, roles = batch.roles,
-                redirects = batch.redirects FROM batch WHERE frontier.id = batch.id""",
-            "id:int depth:int roles:int redirects:int",
-            improved,
-        )
+        improved = []
+        undecided = []
+        for row in self.db.rows_for_batch(_STORED_BY_ID, list(offers)):
+            stored = _known(row)
+            if not stored.improve(offers[row.id].reach):
+                continue
+            improved.append({"id": row.id, **stored.reach._asdict()})
+            may_be_revived = row.state == "skipped" and row.reason not in FETCH_REASONS
+            if row.state == "pending" or may_be_revived:
+                undecided.append((row, stored.reach))
+        self.db.update(frontier, improved)
         self._judge(undecided)
-        return [row[:1] for row in improved]
+        return [row["id"] for row in improved]
 
-    def _judge(self, urls: Iterable[Row]) -> None:
-        rows = [(id, host, *self._verdict(url, Reach(*reach))) for id, host, url, *reach in urls]
-        self._db.run_batch(
-            """UPDATE frontier SET state = batch.state, reason = nullif(batch.reason, ''),
-                detail = nullif(batch.detail, ''), error = nullif(batch.error, ''),
-                priority = batch.priority,
-                due_at = CASE WHEN batch.state = 'pending' THEN due_at END
-            FROM batch WHERE frontier.id = batch.id""",
-            f"id:int host_id:int {_VERDICT}",
-            rows,
-        )
-        hosts.wake(self._db, {row[1] for row in rows if row[2] == "pending"})
+    def _judge(self, urls: Iterable[tuple[Row, Reach]]) -> None:
+        pending = []
+        others = []
+        hosts_with_work = set()
+        for row, reach in urls:
+            verdict = {"id": row.id, **self._verdict(row.url, reach)}
+            if verdict["state"] == "pending":
+                pending.append(verdict)
+                hosts_with_work.add(row.host_id)
+            else:
+                # It may have been waiting for a retry.
+                others.append(verdict | {"due_at": None})
+        self.db.update(frontier, pending)
+        self.db.update(frontier, others)
+        wake(self.db, hosts_with_work)
 
-    def rejudge(self, revive: Collection[str] = (), only_revived: bool = False) -> None:
-        """Judge what is not fetched again. `revive` names the FETCH_REASONS to forget."""
+    def _judge_where(self, condition: ColumnElement[bool]) -> None:
+        for rows in self._rows_where(condition):
+            self._judge((row, _reach_of(row)) for row in rows)
 
-        def listed(reasons: Iterable[str]) -> str:
-            return ", ".join(f"'{reason}'" for reason in ["", *reasons])
+    def _rows_where(self, condition: ColumnElement[bool]) -> Iterator[Sequence[Row]]:
+        for first in range(1, self.db.value(_LAST_ID) + 1, _URLS_JUDGED_AT_ONCE):
+            in_range = frontier.c.id.between(first, first + _URLS_JUDGED_AT_ONCE - 1)
+            yield self.db.rows(_STORED.where(in_range, condition))
 
-        if only_revived:
-            condition = f"state = 'skipped' AND reason IN ({listed(revive)})"
-        else:
-            kept = listed(reason for reason in FETCH_REASONS if reason not in revive)
-            condition = f"state = 'pending' OR state = 'skipped' AND reason NOT IN ({kept})"
-        for rows in self._in_ranges(condition):
-            self._judge(rows)
+    def rejudge(self, revive: Collection[str] = ()) -> None:
+        """Judge again whatever is not fetched. `revive` names the FETCH_REASONS to forget."""
+        standing = [reason for reason in FETCH_REASONS if reason not in revive]
+        may_be_revived = in_state("skipped") & frontier.c.reason.not_in(standing)
+        self._judge_where(in_state("pending") | may_be_revived)
+
+    def revive(self, reasons: Collection[str]) -> None:
+        """Judge again only what was skipped for these reasons."""
+        self._judge_where(in_state("skipped") & frontier.c.reason.in_(reasons))
 
     def skip_unwanted(self) -> None:
         """Judge what is pending, for when much has been queued again and little will be skipped."""
-        for rows in self._in_ranges("state = 'pending'"):
-            self._judge(row for row in rows if self.admission.judge(row[2], Reach(*row[3:])))
-
-    def _in_ranges(self, condition: str) -> Iterator[list[list[Any]]]:
-        for start in range(0, (self._db.value("SELECT max(id) FROM frontier") or 0) + 1, _RANGE):
-            yield self._db.packed(
-                "id, host_id, url, depth, roles, redirects",
-                f"FROM frontier WHERE id >= :start AND id < :end AND ({condition})",
-                start=start,
-                end=start + _RANGE,
-            )
+        for rows in self._rows_where(in_state("pending")):
+            urls = [(row, _reach_of(row)) for row in rows]
+            self._judge((row, reach) for row, reach in urls if self.admission.judge(row.url, reach))
 
     def retrace(self) -> None:
         """Work out every reach afresh from the start URLs, for when edges have gone."""
-        roots = self._db.packed("id, roles", f"FROM frontier WHERE roles & {Role.SEED} <> 0")
-        self._db.run(
-            f"""UPDATE frontier SET depth = {UNREACHED}, redirects = {UNREACHED},
-                roles = roles & {Role.VOUCHED | Role.BOUNCED}"""
+        seeds = self.db.rows(_KNOWN.where(has_role(Role.SEED)))
+        lasting_roles = frontier.c.roles.bitwise_and(Role.VOUCHED | Role.BOUNCED)
+        self.db.run(
+            update(frontier).values(depth=UNREACHED, redirects=UNREACHED, roles=lasting_roles)
         )
-        self.nodes.clear()
-        self._improved = {id: Node(id, 0, roles, 0) for id, roles in roots}
+        self.forget()
+        self._improved = {
+            seed.id: KnownUrl(seed.url, seed.id, depth=0, roles=seed.roles, redirects=0)
+            for seed in seeds
+        }
         self.settle(every_edge=True)
         self.rejudge()

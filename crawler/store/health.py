@@ -1,145 +1,142 @@
 """Records what a batch of outcomes says of its hosts: latency, pauses, outages and rate limits."""
 
 from collections.abc import Collection
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from itertools import starmap
+
+from sqlalchemy import select, update
 
 from crawler.config.model import Settings
-from crawler.model import Outcome
+from crawler.model import Outcome, Task, is_of_page
 from crawler.policy.rate_limit import RateLimit
-from crawler.store.database import Database, singles
-from crawler.store.hosts import postpone, scheme_bit
+from crawler.store.database import Database
+from crawler.store.expressions import in_batch, select_fields
+from crawler.store.hosts import scheme_bit
+from crawler.store.tables import hosts
 
+# A host that is down is probed after this share of the time that it has been down.
+_PROBE_WAIT_SHARE = 0.25
 _LONGEST_PROBE_WAIT = 10
 
 
 @dataclass
-class _News:
-    """What one batch says of one host."""
+class _Health(RateLimit):
+    """A host's row, as far as its answers change it."""
 
+    id: int = 0
+    due_at: float = 0
+    taken: int = 0
     requests: int = 0
-    seconds: float = 0
-    given_back: int = 0
-    answers: int = 0
-    schemes: int = 0
+    request_seconds: float = 0
+    answered: int = 0
     canary: str | None = None
     first_seconds: float | None = None
-    pause: float = 0
-    # The outcome that says that it is down, if that is the latest evidence.
-    outage: Outcome | None = None
-    rate_limited: bool = False
-
-    def add(self, outcome: Outcome) -> None:
-        task = outcome.task
-        if outcome.elapsed:
-            self.requests += 1
-            self.seconds += outcome.elapsed
-        if task.id and outcome.verdict in ("retry", "deferred", "outage", "skipped"):
-            self.given_back += 1
-        self.pause = max(self.pause, outcome.pause)
-        if outcome.verdict == "outage":
-            self.outage = outcome
-        elif outcome.verdict == "deferred":
-            self.rate_limited = True
-        elif outcome.verdict in ("done", "unchanged"):
-            self.answers += 1
-            self.schemes |= scheme_bit(task.url)
-            # A site that shuts the crawl out may still serve its public pages.
-            if self.outage and not self.outage.shut_out:
-                self.outage = None
-            if task.id and outcome.status == 200:
-                self.canary = task.url
-                self.first_seconds = self.first_seconds or outcome.elapsed
-
-
-@dataclass
-class _Trouble:
-    """Columns of `hosts`."""
-
     down_since: float | None = None
     given_up: int = 0
     shut_out: str | None = None
     error: str | None = None
 
+    def pause(self, seconds: float, now: float) -> None:
+        if seconds:
+            self.due_at = max(self.due_at, now + seconds)
 
-def record(db: Database, settings: Settings, outcomes: Collection[Outcome], now: float) -> None:
-    news = {outcome.task.host_id: _News() for outcome in outcomes}
+    def count(self, outcome: Outcome[Task]) -> None:
+        if outcome.elapsed:
+            self.requests += 1
+            self.request_seconds += outcome.elapsed
+        if _is_answer(outcome):
+            self.answered |= scheme_bit(outcome.task.url)
+        if not is_of_page(outcome):
+            return
+        if outcome.verdict == "skipped" or not outcome.ends_task:
+            self.taken -= 1
+        if _is_answer(outcome) and outcome.status == 200:
+            self.canary = outcome.task.url
+            self.first_seconds = self.first_seconds or outcome.elapsed
+
+    def mark_up(self) -> None:
+        self.down_since = None
+        self.given_up = 0
+        self.shut_out = None
+        self.error = None
+
+    def mark_down(self, outage: Outcome[Task], max_outage: float, now: float) -> None:
+        self.down_since = self.down_since or now
+        self.shut_out = outage.shut_out
+        self.error = outage.error
+        down_for = now - self.down_since
+        # Waiting brings no session back.
+        patience = 0 if outage.shut_out == "login" else max_outage - down_for
+        self.given_up = int(patience <= 0)
+        wait = min(_PROBE_WAIT_SHARE * down_for, _LONGEST_PROBE_WAIT)
+        if outage.shut_out:
+            # Asking often can prolong a ban.
+            wait = down_for
+        self.pause(max(0, min(wait, patience)), now)
+
+    def mark_limited(self, patience: float, now: float) -> None:
+        self.pause(self.on_refusal(now), now)
+        refused_for = now - (self.limited_since or now)
+        if refused_for >= patience:
+            self.down_since = self.limited_since
+            self.given_up = 1
+            self.error = f"it has answered only 429, too many requests, for {refused_for:.0f} s"
+
+
+_HEALTH = select_fields(_Health, hosts).where(in_batch(hosts.c.id))
+
+
+def _is_answer(outcome: Outcome[Task]) -> bool:
+    return outcome.verdict in ("done", "unchanged")
+
+
+def record(
+    db: Database, settings: Settings, outcomes: Collection[Outcome[Task]], now: float
+) -> None:
+    by_host: dict[int, list[Outcome[Task]]] = {}
     for outcome in outcomes:
-        news[outcome.task.host_id].add(outcome)
-    db.run_batch(
-        """UPDATE hosts SET requests = hosts.requests + b.requests,
-            request_seconds = request_seconds + b.seconds, taken = taken - b.given_back,
-            answered = hosts.answered | b.schemes, canary = coalesce(b.canary, hosts.canary),
-            first_seconds = coalesce(hosts.first_seconds, b.first)
-        FROM batch b WHERE hosts.id = b.id""",
-        "id:int requests:int seconds:real given_back:int schemes:int canary:text first:real",
-        [
-            (id, n.requests, n.seconds, n.given_back, n.schemes, n.canary, n.first_seconds)
-            for id, n in news.items()
-        ],
-    )
-    _record_trouble(db, settings, news, now)
-    postpone(db, {id: now + host.pause for id, host in news.items() if host.pause})
+        by_host.setdefault(outcome.task.host_id, []).append(outcome)
+    found = list(starmap(_Health, db.rows_for_batch(_HEALTH, list(by_host))))
+    for host in found:
+        _take_in(host, by_host[host.id], settings, now)
+    db.update(hosts, [vars(host) for host in found])
 
 
-def _record_trouble(db: Database, settings: Settings, news: dict[int, _News], now: float) -> None:
-    changed = []
-    for id, paused_until, *columns in db.packed_batch(
-        """h.id, h.due_at, h.down_since, h.given_up, h.shut_out, h.error,
-        h.limited_since, h.pace, h.let_in_at, h.answers_since""",
-        "FROM batch CROSS JOIN hosts h WHERE h.id = batch.id",
-        "id:int",
-        singles(news),
-    ):
-        host = news[id]
-        trouble = _after_outage(_Trouble(*columns[:4]), host, settings, now)
-        limit = RateLimit(*columns[4:])
-        if host.answers and (limit.limited_since or limit.let_in_at):
-            limit.on_answers(host.answers, now, paused_until)
-        if host.rate_limited:
-            host.pause = max(host.pause, limit.on_refusal(now))
-            if (refused_for := now - (limit.limited_since or now)) >= settings.rate_patience:
-                error = f"it has answered only 429, too many requests, for {refused_for:.0f} s"
-                trouble = _Trouble(limit.limited_since, given_up=1, error=error)
-        if (row := [*astuple(trouble), *astuple(limit)]) != columns:
-            changed.append((id, *row))
-    db.run_batch(
-        """UPDATE hosts SET down_since = b.down_since, given_up = b.given_up, shut_out = b.shut_out,
-            error = b.error, limited_since = b.limited_since, pace = b.pace,
-            let_in_at = b.let_in_at, answers_since = b.answers_since
-        FROM batch b WHERE hosts.id = b.id""",
-        """id:int down_since:real given_up:int shut_out:text error:text
-        limited_since:real pace:real let_in_at:real answers_since:int""",
-        changed,
-    )
-
-
-def _after_outage(before: _Trouble, host: _News, settings: Settings, now: float) -> _Trouble:
-    """Also lengthens the host's pause, for as long as it stays down."""
-    if before.given_up and before.shut_out:
-        return before
-    if not host.outage:
-        return _Trouble() if host.answers else before
-    down_since = before.down_since or now
-    down_for = now - down_since
-    shut_out = host.outage.shut_out
-    # Waiting brings no session back.
-    left = 0 if shut_out == "login" else settings.max_outage - down_for
-    # Asking often can prolong a ban.
-    pause = down_for if shut_out else min(down_for / 4, _LONGEST_PROBE_WAIT)
-    host.pause = max(host.pause, min(pause, left))
-    return _Trouble(down_since, int(left <= 0), shut_out, host.outage.error)
+def _take_in(host: _Health, outcomes: list[Outcome[Task]], settings: Settings, now: float) -> None:
+    answers = sum(map(_is_answer, outcomes))
+    if answers and (host.limited_since or host.let_in_at):
+        host.on_answers(answers, now, paused_until=host.due_at)
+    outage = None
+    for outcome in outcomes:
+        host.count(outcome)
+        host.pause(outcome.pause, now)
+        if outcome.verdict == "outage":
+            outage = outcome
+        # A site that shuts the crawl out may still serve its public pages.
+        elif outage and not outage.shut_out and _is_answer(outcome):
+            outage = None
+    if host.given_up and host.shut_out:
+        return
+    if outage:
+        host.mark_down(outage, settings.max_outage, now)
+    elif answers:
+        host.mark_up()
+    if any(outcome.verdict == "deferred" for outcome in outcomes):
+        host.mark_limited(settings.rate_patience, now)
 
 
 def reopen(db: Database) -> None:
     """Forget what made the last run give up."""
+    was_down = hosts.c.down_since.is_not(None)
+    was_limited = hosts.c.limited_since.is_not(None) | hosts.c.let_in_at.is_not(None)
     db.run(
-        """UPDATE hosts SET given_up = 0, down_since = NULL, shut_out = NULL, limited_since = NULL,
-            let_in_at = NULL
-        WHERE down_since IS NOT NULL OR limited_since IS NOT NULL OR let_in_at IS NOT NULL"""
+        update(hosts)
+        .where(was_down | was_limited)
+        .values(given_up=0, down_since=None, shut_out=None, limited_since=None, let_in_at=None)
     )
 
 
-def shuts_out(db: Database, hosts: Collection[str]) -> bool:
+def shuts_out(db: Database, names: Collection[str]) -> bool:
     """Whether one of these hosts turns the crawl away."""
-    rest = "FROM batch CROSS JOIN hosts h WHERE h.name = batch.name AND h.shut_out IS NOT NULL"
-    return bool(db.packed_batch("h.id", rest, "name:text", singles(hosts)))
+    closed = select(hosts.c.id).where(in_batch(hosts.c.name), hosts.c.shut_out.is_not(None))
+    return bool(db.rows_for_batch(closed, list(names)))

@@ -3,72 +3,101 @@
 from collections.abc import Collection
 from typing import Literal
 
-from crawler.config.model import Settings
+from sqlalchemy import ColumnElement, delete, exists, insert, select, update
+
+from crawler.config.model import Settings, Trait, settings_with
 from crawler.model import UNREACHED, Role
 from crawler.parse.robots import Robots
-from crawler.policy.admission import ADMISSION_SETTINGS
-from crawler.store import (
-    checkpoint,
-    claims,
-    cookies,
-    health,
+from crawler.policy.admission import FETCH_REASONS
+from crawler.store import checkpoint, cookies, health, queries, record, workers
+from crawler.store.database import Database
+from crawler.store.expressions import in_batch
+from crawler.store.frontier import nothing_left, requeue, total_taken
+from crawler.store.graph import Graph
+from crawler.store.hosts import recount
+from crawler.store.pages import forget
+from crawler.store.robots import seed_sitemaps
+from crawler.store.tables import (
+    IS_UNUSUAL,
+    failures,
+    frontier,
+    has_role,
     hosts,
+    in_state,
     pages,
-    queries,
-    record,
+    previous,
     robots,
-    workers,
 )
-from crawler.store.database import Database, singles
-from crawler.store.graph import FETCH_REASONS, Graph
-from crawler.store.requeue import requeue
 
 Standing = Literal["more to fetch", "stuck", "whole"]
-_SETTING_FOR_REASON = {"private": "allow_private", "filter": "url_filter"}
-_TRAP_SETTINGS = {"max_duplicates", "max_similar", "trap_depth"}
-_IS_START = f"roles & {Role.START} <> 0"
-_FORGET_VALIDATORS = "etag = NULL, last_modified = NULL, headers = NULL"
+
+_IS_START = has_role(Role.START)
+_IS_FETCHED = in_state("done", "failed")
+_HAS_ANSWER = pages.c.id == frontier.c.id
+_IS_CONTENT = (pages.c.status < 300) & pages.c.location.is_(None)
+_FORGET_VALIDATORS = update(pages).values(etag=None, last_modified=None, reading_headers=None)
+_EXPIRE_ROBOTS = update(robots).values(fetched_at=None, attempts=0)
+_HAS_START_PAGE = select(exists().where(_HAS_ANSWER, _IS_START, ~in_state("skipped"), _IS_CONTENT))
 
 
-def _ids(db: Database, condition: str) -> list[int]:
-    return [id for (id,) in db.packed("id", f"FROM frontier WHERE {condition}")]
+def _ids(db: Database, *conditions: ColumnElement[bool]) -> list[int]:
+    return db.values(select(frontier.c.id).where(*conditions))
+
+
+def _is_any(db: Database, *conditions: ColumnElement[bool]) -> bool:
+    return bool(db.value(select(exists().where(*conditions))))
+
+
+def has_content(db: Database) -> bool:
+    """Without it, a database is only a false start, and any crawl may take it over."""
+    return _is_any(db, _IS_CONTENT)
+
+
+def has_start_page(db: Database) -> bool:
+    """Whether some start URL led to a page."""
+    return bool(db.value(_HAS_START_PAGE))
+
+
+def reached_any_host(db: Database) -> bool:
+    has_robots_answer = robots.c.body.is_not(None) | (robots.c.reason == "robots")
+    return _is_any(db, has_robots_answer) or _is_any(db, frontier.c.status.is_not(None))
 
 
 def apply_changes(db: Database, graph: Graph, changed: set[str]) -> None:
     """Make the frontier what it would be had these settings been so all along."""
-    if changed & _TRAP_SETTINGS:
-        db.run(f"UPDATE frontier SET roles = roles | {Role.VOUCHED} WHERE reason = 'trap'")
-        graph.nodes.clear()
+    if changed & settings_with(Trait.TRAP_BUDGET):
+        vouched = frontier.c.roles.bitwise_or(Role.VOUCHED)
+        db.run(update(frontier).where(frontier.c.reason == "trap").values(roles=vouched))
+        graph.forget()
     if "robots" in changed:
-        db.run("UPDATE hosts SET crawl_delay = 0, due_at = 0")
+        db.run(update(hosts).values(crawl_delay=0, due_at=0))
     if changed & {"robots", "allow_private"}:
-        db.run("DELETE FROM robots")
+        db.run(delete(robots))
     if "obey_nofollow" in changed:
         graph.retrace()
-    revive = [r for r in FETCH_REASONS if _SETTING_FOR_REASON.get(r, r) in changed]
-    if revive or changed & {*ADMISSION_SETTINGS, *_TRAP_SETTINGS, "start_urls"}:
-        graph.rejudge(revive)
+    revived = [reason for reason, setting in FETCH_REASONS.items() if setting in changed]
+    if revived or changed & settings_with(Trait.ADMISSION | Trait.TRAP_BUDGET):
+        graph.rejudge(revived)
     if "scope" in changed:
-        rest = "FROM pages p JOIN frontier f ON f.id = p.id WHERE p.in_scope = 0"
-        only_checked = db.packed("f.id, f.url", rest)
-        fetch_again(db, [id for id, url in only_checked if url in graph.admission.scope])
+        only_checked = select(frontier.c.id, frontier.c.url).where(
+            _HAS_ANSWER, pages.c.in_scope == 0
+        )
+        fetch_again(
+            db, [row.id for row in db.rows(only_checked) if row.url in graph.admission.scope]
+        )
     if "sitemaps" in changed:
-        for origin, body in db.rows("SELECT origin, body FROM robots WHERE body IS NOT NULL"):
-            robots.seed_sitemaps(graph, origin, Robots(body))
+        for stored in db.rows(select(robots).where(robots.c.body.is_not(None))):
+            seed_sitemaps(graph, stored.origin, Robots(stored.body))
 
 
 def read_all_again(db: Database) -> None:
     """Have the next refresh read every page, changed or not."""
-    db.run(f"UPDATE pages SET {_FORGET_VALIDATORS}")
+    db.run(_FORGET_VALIDATORS)
 
 
 def fetch_again(db: Database, ids: Collection[int]) -> None:
     """Fetch and parse these in full, even if they have not changed."""
-    db.run_batch(
-        f"UPDATE pages SET {_FORGET_VALIDATORS} WHERE id IN (SELECT id FROM batch)",
-        "id:int",
-        singles(ids),
-    )
+    db.run_batch(_FORGET_VALIDATORS.where(in_batch(pages.c.id)), list(ids))
     requeue(db, ids)
 
 
@@ -76,102 +105,94 @@ def reopen(db: Database, graph: Graph, retry_failed: bool) -> None:
     """Give another chance to whatever stopped the last run."""
     health.reopen(db)
     if retry_failed:
-        requeue(db, _ids(db, "(status <> 200 OR state = 'failed') AND state = 'failed'"))
+        requeue(db, _ids(db, IS_UNUSUAL, in_state("failed")))
     start_failed = not has_start_page(db)
-    if start_failed and not _ids(db, f"{_IS_START} AND state = 'pending'"):
-        # A redirect to a login page is as little to go by as the page.
-        starts = _ids(db, f"{_IS_START} AND state IN ('done', 'failed')")
-        pages.forget(db, starts)
-        requeue(db, starts)
-        if starts:
-            graph.retrace()
-            cookies.clear(db)
     if start_failed:
-        db.run("UPDATE robots SET fetched_at = NULL, attempts = 0")
-    unreadable = db.run("DELETE FROM robots WHERE body IS NULL AND fetched_at IS NOT NULL")
-    if unreadable or start_failed:
-        graph.rejudge(["robots"], only_revived=True)
+        _start_again(db, graph)
+    is_unreadable = robots.c.body.is_(None) & robots.c.fetched_at.is_not(None)
+    had_unreadable = db.run(delete(robots).where(is_unreadable)).rowcount > 0
+    if had_unreadable or start_failed:
+        graph.revive(["robots"])
 
 
-def has_content(db: Database) -> bool:
-    """Without it, a database is only a false start, and any crawl may take it over."""
-    return bool(db.value("SELECT 1 FROM pages WHERE status < 300 AND location IS NULL LIMIT 1"))
-
-
-def reached_any_host(db: Database) -> bool:
-    sql = "SELECT 1 FROM robots WHERE body IS NOT NULL OR reason = 'robots'"
-    return bool(db.value(f"{sql} UNION ALL SELECT 1 FROM frontier WHERE status IS NOT NULL"))
-
-
-def has_start_page(db: Database) -> bool:
-    """Whether some start URL led to a page."""
-    return bool(
-        db.value(
-            f"""SELECT 1 FROM frontier f CROSS JOIN pages p WHERE p.id = f.id AND f.{_IS_START}
-                AND f.state <> 'skipped' AND p.status < 300 AND p.location IS NULL LIMIT 1"""
-        )
-    )
+def _start_again(db: Database, graph: Graph) -> None:
+    db.run(_EXPIRE_ROBOTS)
+    if _is_any(db, _IS_START, in_state("pending")):
+        return
+    # A redirect to a login page is as little to go by as that page.
+    if starts := _ids(db, _IS_START, _IS_FETCHED):
+        forget(db, starts)
+        requeue(db, starts)
+        graph.retrace()
+        cookies.clear(db)
 
 
 def begin_refresh(db: Database, graph: Graph) -> None:
     """Queue every fetched URL again. Its last answer stays until a new one replaces it."""
-    fetched = "state IN ('done', 'failed')"
-    db.run("DELETE FROM previous")
+    _keep_as_previous(db)
     db.run(
-        f"""INSERT INTO previous SELECT f.id, f.status, NULL, p.content_type, p.encoding,
-            p.title, p.size, p.content_hash, p.canonical, p.noindex, p.location
-        FROM frontier f LEFT JOIN pages p ON p.id = f.id WHERE {fetched}"""
-    )
-    db.run_batch(
-        "UPDATE previous SET error = batch.fault FROM batch WHERE previous.id = batch.id",
-        "id:int fault:text",
-        list(queries.broken(db).items()),
-    )
-    db.run(
-        f"""UPDATE frontier SET state = 'pending', attempts = 0, deferrals = 0, serial = NULL,
-            roles = roles & {~Role.BOUNCED}
-        WHERE {fetched}"""
+        update(frontier)
+        .where(_IS_FETCHED)
+        .values(state="pending", attempts=0, deferrals=0, serial=None)
+        .values(roles=frontier.c.roles.bitwise_and(~Role.BOUNCED))
     )
     # The settings may have changed since these were fetched: with a login, /logout is unsafe.
     graph.skip_unwanted()
-    db.run("DELETE FROM failures")
-    db.run("UPDATE robots SET fetched_at = NULL, attempts = 0")
-    graph.rejudge([r for r in FETCH_REASONS if not r.startswith("max_pages")], only_revived=True)
-    hosts.recount(db)
+    db.run(delete(failures))
+    db.run(_EXPIRE_ROBOTS)
+    graph.revive(FETCH_REASONS.keys() - {"max_pages", "max_pages_per_host"})
+    recount(db)
     record.update(db, phase="refreshing", refreshed_at=db.now())
 
 
-def _skip_unlinked(db: Database, graph: Graph) -> None:
-    if db.value(
-        """SELECT 1 FROM previous o LEFT JOIN pages p ON p.id = o.id
-        WHERE coalesce(o.content_hash, '') <> coalesce(p.content_hash, '')
-            OR coalesce(o.location, '') <> coalesce(p.location, '') LIMIT 1"""
-    ):
-        graph.retrace()
-        unlinked = f"depth = {UNREACHED} AND state IN ('done', 'failed')"
-        ids = _ids(db, unlinked)
-        # The answer is kept, since it tells a page that moved from one that is gone.
-        pages.forget(db, ids, keep_answer=True)
-        db.run(f"UPDATE frontier SET state = 'skipped', reason = 'unlinked' WHERE {unlinked}")
-        fetch_again(db, ids)
-        hosts.recount(db)
+def _keep_as_previous(db: Database) -> None:
+    names = [name for name in previous.c.keys() if name not in frontier.c]  # noqa: SIM118
+    answers = (
+        select(frontier.c.id, frontier.c.status, *(pages.c[name] for name in names))
+        .outerjoin_from(frontier, pages, _HAS_ANSWER)
+        .where(_IS_FETCHED)
+    )
+    db.run(delete(previous))
+    db.run(insert(previous).from_select(answers.selected_columns.keys(), answers))
+    db.update(previous, [{"id": id, "error": fault} for id, fault in queries.broken(db).items()])
 
 
 def wrap_up(db: Database, graph: Graph, settings: Settings) -> Standing:
     """Settle what can only be known once the workers have found nothing left."""
-    if not claims.nothing_left(db, settings.max_pages):
+    if not nothing_left(db, settings.max_pages):
         return "more to fetch"
-    if settings.max_pages is not None and claims.total_taken(db) >= settings.max_pages:
-        db.run(
-            """UPDATE frontier SET state = 'skipped', reason = 'max_pages', due_at = NULL
-            WHERE state = 'pending'"""
-        )
-        db.run("UPDATE hosts SET has_work = 0")
-    if db.value("SELECT 1 FROM hosts WHERE has_work = 1") or not has_start_page(db):
+    if settings.max_pages is not None and total_taken(db) >= settings.max_pages:
+        skip = update(frontier).values(state="skipped", reason="max_pages", due_at=None)
+        db.run(skip.where(in_state("pending")))
+        db.run(update(hosts).values(has_work=0))
+    if _is_any(db, hosts.c.has_work == 1) or not has_start_page(db):
         return "stuck"
-    if record.read(db).phase == "refreshing":
+    if record.read(db).phase == "refreshing" and _has_any_page_changed(db):
         _skip_unlinked(db, graph)
-    return "whole" if claims.nothing_left(db, settings.max_pages) else "more to fetch"
+    return "whole" if nothing_left(db, settings.max_pages) else "more to fetch"
+
+
+def _has_any_page_changed(db: Database) -> bool:
+    changed = (
+        select(previous.c.id)
+        .outerjoin(pages, pages.c.id == previous.c.id)
+        .where(
+            previous.c.content_hash.is_distinct_from(pages.c.content_hash)
+            | previous.c.location.is_distinct_from(pages.c.location)
+        )
+    )
+    return bool(db.value(select(changed.exists())))
+
+
+def _skip_unlinked(db: Database, graph: Graph) -> None:
+    graph.retrace()
+    is_unlinked = (frontier.c.depth == UNREACHED) & _IS_FETCHED
+    ids = _ids(db, is_unlinked)
+    # The answer is kept, since it tells a page that moved from one that is gone.
+    forget(db, ids, keep_answer=True)
+    db.run(update(frontier).where(is_unlinked).values(state="skipped", reason="unlinked"))
+    fetch_again(db, ids)
+    recount(db)
 
 
 def accept(db: Database) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from crawler.errors import DatabaseError
+from crawler.errors import DatabaseError, InUse
 
 # Long enough for the workers of a killed supervisor to notice and leave.
 _PATIENCE = 1.0
@@ -44,13 +44,14 @@ def _take_run_lock(database: str, refusal: str) -> int:
                 return lock
         os.close(lock)
         if not locked:
-            raise DatabaseError(refusal)
+            raise InUse(refusal)
 
 
 @contextmanager
 def run_lock(database: str, refusal: str) -> Iterator[None]:
     """Held by a supervisor and inherited by its workers, so it lasts until all are gone."""
     lock = _take_run_lock(database, refusal)
+    os.set_inheritable(lock, True)
     try:
         yield
     finally:

@@ -1,146 +1,167 @@
 """The PostgreSQL dialect."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache
-from itertools import count
 from typing import Any
+from urllib.parse import unquote
 
-from sqlalchemy import NullPool, create_engine, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import LargeBinary, NullPool, Table, create_engine, extract, func, select
+from sqlalchemy.dialects.postgresql import Insert, insert
 
-from crawler.errors import ConnectionLost, DatabaseError, SettingsError, missing_extra
-from crawler.store.database import Columns, Database, Row
+from crawler.errors import ConnectionLost, DatabaseError, SettingsError
+from crawler.store.database import Columns, Database
 
-_WRITE_LOCK = 0x637261776C6572
-_TYPES = {"int": "bigint", "real": "float8", "text": "text", "blob": "bytea"}
+_TAKE_WRITE_LOCK = select(func.pg_advisory_xact_lock(int.from_bytes(b"crawler")))
+_NOW = select(extract("epoch", func.clock_timestamp()))
 _MOST_ROWS = 20_000
-_CONNECTION = {
+_DEFAULT_OPTIONS = {
     "connect_timeout": 10,
     # Notice a cut network, which would otherwise look like a slow answer for ever.
     "keepalives_idle": 10,
     "keepalives_interval": 3,
     "keepalives_count": 3,
     "tcp_user_timeout": 20_000,
-    "client_encoding": "utf8",
 }
-
-
-@lru_cache(maxsize=128)
-def _unnest_clause(columns: str) -> str:
-    """Columns travel as JSON arrays: Python writes those far faster than the driver's own."""
-    pairs = [column.split(":") for column in columns.split()]
-    sources = ", ".join(
-        "unnest(CAST(%b AS bytea[]))"
-        if kind == "blob"
-        else "json_array_elements_text(CAST(%s AS json))"
-        for _, kind in pairs
-    )
-    typed = ", ".join(f"CAST(c.{name} AS {_TYPES[kind]}) AS {name}" for name, kind in pairs)
-    names = ", ".join(name for name, _ in pairs)
-    return f"WITH batch AS (SELECT {typed} FROM ROWS FROM ({sources}) c ({names})) "
+_CRAWLING_SETTINGS = (
+    # As on SQLite: a crash of the server can cost the last commits, never integrity.
+    "synchronous_commit = off",
+    # Statistics lag far behind a growing crawl, and every statement has an index to use.
+    "enable_seqscan = off",
+    "enable_hashjoin = off",
+    "enable_mergejoin = off",
+    "enable_bitmapscan = off",
+    "jit = off",
+)
+# A lost connection, a shutdown, and the timeout of an idle transaction.
+_LOST = ("08", "57P", "25P03")
+# A deadlock and a duplicate key come of writing a page whose claim is being lost. Connecting
+# anew drops that page.
+_LOST_CLAIM = ("40P01", "23505")
+_PASSWORD = re.compile(r"(\w+://[^:/@]*):([^@]*)@")
+_PASSWORD_PARAMETER = re.compile(r"(?<=[?&])(ssl)?password=[^&]*&?")
 
 
 class Postgres(Database):
-    dialect = "postgresql"
+    """A database on a server, with an advisory lock as its write lock."""
+
     locks_late = True
-    _marker = "%s"
-    _json_row = "json_build_array"
-    _json_rows = "json_agg"
-    in_subquery = "= ANY (ARRAY({}))"
-    bytewise = 'COLLATE "C"'
-    utc_text = """to_char({} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')"""
 
     def __init__(self, address: str) -> None:
-        try:
-            url = make_url(address).set(drivername="postgresql+psycopg")
-        except (ArgumentError, ValueError):
-            raise SettingsError("database: not a valid postgresql:// URL") from None
-        if "@" in (url.host or ""):
-            raise SettingsError("database: write an @ in the password as %40")
-        public = url._replace(drivername="postgresql", password=None)
-        self.name = str(public.difference_update_query(["password", "sslpassword"]))
-        self._cursors = count()
-        try:
-            self.connection = create_engine(
-                url, poolclass=NullPool, isolation_level="AUTOCOMMIT", connect_args=_CONNECTION
-            ).connect()
-        except ImportError:
-            raise missing_extra("PostgreSQL", "postgres") from None
-        except DBAPIError as error:
-            raise self._explain(error.orig or error) from None
+        self.name, options = _read_address(address)
+        # What each write transaction sets. A pooler would not keep a session's settings.
+        self._settings: list[str] = []
+        engine = create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: _connect(options),
+            poolclass=NullPool,
+            isolation_level="AUTOCOMMIT",
+            use_native_hstore=False,
+        )
+        with self.explained():
+            self.connection = engine.connect()
 
     def now(self) -> float:
-        return float(self.value("SELECT extract(epoch FROM clock_timestamp())"))
+        return float(self.value(_NOW))
 
-    def table_names(self) -> set[str]:
-        sql = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
-        return {name for (name,) in self.rows(sql)}
+    def check_suitable(self) -> None:
+        encoding = self.value(select(func.current_setting("server_encoding")))
+        if encoding != "UTF8":
+            raise DatabaseError(
+                f"{self.name} has the encoding {encoding}, which cannot hold every page's text. "
+                "Create the database with ENCODING 'UTF8' TEMPLATE template0"
+            )
 
     def prepare_for_crawling(self, lease: float = 600) -> None:
-        for setting in (
-            # As on SQLite: a crash of the server can cost the last commits, never integrity.
-            "synchronous_commit = off",
-            # Statistics lag far behind a growing crawl, and every statement has an index to use.
-            "enable_seqscan = off",
-            "enable_hashjoin = off",
-            "enable_mergejoin = off",
-            "enable_bitmapscan = off",
-            "jit = off",
-            # A machine that is cut off while it holds the write lock must lose it, and
-            # before the leases of those that wait for the lock run out.
-            f"idle_in_transaction_session_timeout = {min(lease, 86_400) * 500:.0f}",
-        ):
-            self.run(f"SET {setting}")
+        # A machine that is cut off while it holds the write lock must lose it, and before the
+        # leases of those that wait for the lock run out.
+        idle_seconds = min(lease, 86_400) / 2
+        timeout = f"idle_in_transaction_session_timeout = {1000 * idle_seconds:.0f}"
+        self._settings = [f"SET LOCAL {setting}" for setting in (*_CRAWLING_SETTINGS, timeout)]
 
     @contextmanager
     def write(self, patience: float | None = None) -> Iterator[None]:
-        with self._transaction("BEGIN"):
+        with self.write_locking_late():
             self.lock()
             yield
 
     def write_locking_late(self) -> AbstractContextManager[None]:
-        return self._transaction("BEGIN")
+        # Whatever the server's default is, a writer must see what the last lock holder committed.
+        return self._transaction(
+            ";".join(["BEGIN ISOLATION LEVEL READ COMMITTED", *self._settings])
+        )
 
     def lock(self) -> None:
-        self.value(f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})")
+        self.value(_TAKE_WRITE_LOCK)
 
     def snapshot(self) -> AbstractContextManager[None]:
         return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ")
-
-    def rows(self, sql: str, /, **named: Any) -> list[Row]:
-        return list(super().stream(sql, **named))
-
-    def stream(self, sql: str, /, **named: Any) -> Iterator[Row]:
-        # The driver would otherwise hold the whole result in memory.
-        cursor = f"rows_{next(self._cursors)}"
-        self.run(f"DECLARE {cursor} NO SCROLL CURSOR WITH HOLD FOR {sql}", **named)
-        while rows := self.rows(f"FETCH 2000 FROM {cursor}"):
-            yield from rows
-        self.run(f"CLOSE {cursor}")
-
-    def json_list(self, value: str, order: str) -> str:
-        return f"coalesce(json_agg({value} ORDER BY {order}), '[]')"
 
     def make_private(self) -> None:
         """Tables are private to their owner already."""
 
     def erase_deleted(self) -> None:
         # Unlike DELETE, this removes the table's file.
-        self.run("TRUNCATE cookies")
+        self.run_sql("TRUNCATE cookies")
 
-    def _batches(self, columns: str, values: Columns) -> Iterator[tuple[str, list[Any]]]:
-        packers = [list if name.endswith(":blob") else json.dumps for name in columns.split()]
-        for start in range(0, len(values[0]), _MOST_ROWS):
-            parts = [column[start : start + _MOST_ROWS] for column in values]
-            yield _unnest_clause(columns), [pack(p) for pack, p in zip(packers, parts, strict=True)]
+    def _dialect_insert(self, table: Table) -> Insert:
+        return insert(table)
+
+    def _bulk_sources(
+        self, table: Table, columns: Columns
+    ) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
+        """Columns travel as JSON arrays: Python writes those far faster than the driver's own."""
+        arrays, cells, packers = [], [], []
+        for name in columns:
+            kind = table.c[name].type
+            is_binary = isinstance(kind, LargeBinary)
+            arrays.append(
+                "unnest(%b::bytea[])" if is_binary else "json_array_elements_text(%s::json)"
+            )
+            cells.append(f"CAST(c.{name} AS {kind.compile(self.connection.dialect)})")
+            packers.append(list if is_binary else json.dumps)
+        names = ", ".join(columns)
+        source = f"""WITH new ({names}) AS (
+            SELECT {", ".join(cells)} FROM ROWS FROM ({", ".join(arrays)}) c ({names}))"""
+        for start in range(0, len(next(iter(columns.values()))), _MOST_ROWS):
+            parts = [column[start : start + _MOST_ROWS] for column in columns.values()]
+            yield source, "", tuple(pack(part) for pack, part in zip(packers, parts, strict=True))
 
     def _explain(self, error: BaseException) -> DatabaseError:
-        # No code means no answer; 08 is a lost connection, 57P a shutdown, 25P03 the timeout above.
-        # 40P01 and 23505 come of writing a page whose claim is being lost: the next try drops it.
-        code = getattr(error, "sqlstate", None)
-        gone = type(error).__name__ == "OperationalError" and code is None
-        lost = gone or (code or "").startswith(("08", "57P", "25P03", "40P01", "23505"))
         message = f"{self.name}: {str(error).splitlines()[0]}"
-        return ConnectionLost(message) if lost else DatabaseError(message)
+        code = getattr(error, "sqlstate", None)
+        if code is None:
+            is_lost = isinstance(error, psycopg.OperationalError)
+        else:
+            is_lost = code.startswith(_LOST + _LOST_CLAIM)
+        return ConnectionLost(message) if is_lost else DatabaseError(message)
+
+
+def _read_address(address: str) -> tuple[str, dict[str, Any]]:
+    """The URL without its passwords, and libpq's options. libpq reads it, so any form works."""
+    options: dict[str, Any] = {}
+    # The password is taken out first, because libpq's messages quote what it cannot read.
+    if found := _PASSWORD.match(address):
+        options["password"] = unquote(found[2])
+        rest = address[found.end() :]
+        if "@" in rest.partition("?")[0]:
+            raise SettingsError("database: write an @ in the password as %40")
+        address = f"{found[1]}@{rest}"
+    try:
+        options |= conninfo_to_dict(address)
+    except psycopg.Error:
+        raise SettingsError("database: not a valid postgresql:// URL") from None
+    name = _PASSWORD_PARAMETER.sub("", address).rstrip("?&")
+    return name, _DEFAULT_OPTIONS | options | {"client_encoding": "utf8"}
+
+
+def _connect(options: dict[str, Any]) -> psycopg.Connection[Any]:
+    connection = psycopg.connect(**options, autocommit=True)
+    # A pooler makes up its own process ids, and may run each transaction on another server
+    # process, where a prepared statement is unknown.
+    if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+        connection.prepare_threshold = None
+    return connection

@@ -1,15 +1,28 @@
 """Read queries about how far a crawl has come. Each uses an index, so size hardly matters."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from crawler.model import Role
+from sqlalchemy import ColumnElement, ScalarSelect, bindparam, func, select
+
 from crawler.store.database import Database, Row
-
-_UNUSUAL = "(status <> 200 OR state = 'failed')"
+from crawler.store.expressions import select_fields
+from crawler.store.tables import (
+    IS_READY,
+    IS_REDIRECT,
+    IS_UNUSUAL,
+    edges,
+    frontier,
+    hosts,
+    in_state,
+    pages,
+)
 
 
 class Counts(NamedTuple):
+    """URLs by state."""
+
     pending: int
     claimed: int
     done: int
@@ -17,45 +30,9 @@ class Counts(NamedTuple):
     skipped: int
 
 
-def counts(db: Database) -> Counts:
-    def count(condition: str) -> str:
-        return f"(SELECT count(*) FROM frontier WHERE {condition})"
-
-    ready, waiting, claimed, failed, skipped, total = db.rows(
-        f"""SELECT {count("state = 'pending' AND due_at IS NULL")}, {count("due_at IS NOT NULL")},
-            {count("owner IS NOT NULL")}, {count(_UNUSUAL + " AND state = 'failed'")},
-            {count("state = 'skipped'")}, (SELECT coalesce(max(id), 0) FROM frontier)"""
-    )[0]
-    # Ids have no gaps, so the one large class need not be counted.
-    done = total - ready - waiting - claimed - failed - skipped
-    return Counts(ready + waiting, claimed, done, failed, skipped)
-
-
-def statuses(db: Database, done: int) -> dict[int, int]:
-    rows = db.rows(
-        f"""SELECT state, status, count(*) FROM frontier
-        WHERE {_UNUSUAL} AND state IN ('done', 'failed') GROUP BY state, status"""
-    )
-    found = {200: done - sum(count for state, _, count in rows if state == "done")}
-    for _, status, count in rows:
-        found[status] = found.get(status, 0) + count
-    return dict(sorted((status, count) for status, count in found.items() if status and count))
-
-
-def skip_reasons(db: Database) -> dict[str, int]:
-    sql = "SELECT reason, count(*) FROM frontier WHERE state = 'skipped' GROUP BY reason"
-    return {reason: count for reason, count in sorted(db.rows(sql), key=lambda row: -row[1])}
-
-
-def common_errors(db: Database, most: int) -> list[Row]:
-    return db.rows(
-        f"""SELECT error, count(*) FROM frontier WHERE {_UNUSUAL} AND state = 'failed'
-        GROUP BY error ORDER BY 2 DESC, 1 LIMIT :most""",
-        most=most,
-    )
-
-
 class HostFigures(NamedTuple):
+    """How a host has answered."""
+
     host: str
     requests: int
     mean_ms: float
@@ -67,64 +44,112 @@ class HostFigures(NamedTuple):
     shut_out: str | None
 
 
-def _hosts(db: Database, rest: str, most: int) -> list[HostFigures]:
+def _count(condition: ColumnElement[bool]) -> ScalarSelect[int]:
+    return select(func.count()).select_from(frontier).where(condition).scalar_subquery()
+
+
+_COUNTS = select(
+    (_count(IS_READY) + _count(frontier.c.due_at.is_not(None))).label("pending"),
+    _count(frontier.c.owner.is_not(None)).label("claimed"),
+    _count(IS_UNUSUAL & in_state("failed")).label("failed"),
+    _count(in_state("skipped")).label("skipped"),
+    select(func.coalesce(func.max(frontier.c.id), 0)).scalar_subquery().label("total"),
+)
+_MEAN_MS = 1000 * hosts.c.request_seconds / hosts.c.requests
+_HOST_FIGURES = select_fields(
+    HostFigures,
+    hosts,
+    host=hosts.c.name,
+    mean_ms=_MEAN_MS,
+    throttled_to=hosts.c.throttle,
+    down=hosts.c.down_since.is_not(None),
+).where(hosts.c.requests > 0)
+_COMMITTED_AFTER = (
+    select(frontier.c.id, frontier.c.url, frontier.c.state, frontier.c.serial)
+    .where(frontier.c.serial > bindparam("serial"))
+    .order_by(frontier.c.serial, frontier.c.id)
+)
+
+
+def counts(db: Database) -> Counts:
+    (row,) = db.rows(_COUNTS)
+    # Ids have no gaps, so the one large class need not be counted.
+    done = row.total - row.pending - row.claimed - row.failed - row.skipped
+    return Counts(row.pending, row.claimed, done, row.failed, row.skipped)
+
+
+def statuses(db: Database, done: int) -> dict[int, int]:
     rows = db.rows(
-        f"""SELECT name, requests, 1000 * request_seconds / requests, crawl_delay, throttle,
-            down_since, error, shut_out FROM hosts WHERE requests > 0 {rest}, name LIMIT :most""",
-        most=most,
+        select(frontier.c.state, frontier.c.status, func.count().label("urls"))
+        .where(IS_UNUSUAL, frontier.c.state.in_(["done", "failed"]))
+        .group_by(frontier.c.state, frontier.c.status)
     )
-    return [
-        HostFigures(n, r, round(ms, 1), d, t, bool(down), *why)
-        for n, r, ms, d, t, down, *why in rows
-    ]
+    found = Counter({200: done - sum(row.urls for row in rows if row.state == "done")})
+    for row in rows:
+        found[row.status] += row.urls
+    return dict(sorted((status, count) for status, count in found.items() if status and count))
+
+
+def _most_common(
+    db: Database, column: ColumnElement[str], among: ColumnElement[bool], most: int | None = None
+) -> dict[str, int]:
+    grouped = select(column, func.count()).where(among).group_by(column)
+    rows = db.rows(grouped.order_by(func.count().desc(), column).limit(most))
+    return {value: count for value, count in rows}
+
+
+def skip_reasons(db: Database) -> dict[str, int]:
+    return _most_common(db, frontier.c.reason, in_state("skipped"))
+
+
+def common_errors(db: Database, most: int) -> dict[str, int]:
+    return _most_common(db, frontier.c.error, IS_UNUSUAL & in_state("failed"), most)
+
+
+def _top_hosts(
+    db: Database, by: ColumnElement[Any], most: int, *conditions: ColumnElement[bool]
+) -> list[HostFigures]:
+    rows = db.rows(_HOST_FIGURES.where(*conditions).order_by(by.desc(), hosts.c.name).limit(most))
+    return [HostFigures(*row)._replace(mean_ms=round(row.mean_ms, 1)) for row in rows]
 
 
 def slowest_hosts(db: Database, most: int) -> list[HostFigures]:
-    return _hosts(db, "ORDER BY 3 DESC", most)
+    return _top_hosts(db, _MEAN_MS, most)
 
 
 def busiest_hosts(db: Database, most: int) -> list[HostFigures]:
-    return _hosts(db, "ORDER BY requests DESC", most)
+    return _top_hosts(db, hosts.c.requests, most)
 
 
 def delaying_hosts(db: Database, most: int) -> list[HostFigures]:
-    return _hosts(db, "AND crawl_delay > 0 ORDER BY crawl_delay DESC", most)
+    return _top_hosts(db, hosts.c.crawl_delay, most, hosts.c.crawl_delay > 0)
 
 
 def down_hosts(db: Database, most: int) -> list[HostFigures]:
-    return _hosts(db, "AND down_since IS NOT NULL AND has_work = 1 ORDER BY requests DESC", most)
+    is_down = hosts.c.down_since.is_not(None) & (hosts.c.has_work == 1)
+    return _top_hosts(db, hosts.c.requests, most, is_down)
 
 
 def limiting_hosts(db: Database, most: int) -> dict[str, float]:
     """The hosts that answer 429, each with the seconds between requests that it seems to allow."""
-    sql = "SELECT name, pace FROM hosts WHERE pace > 0 OR limited_since IS NOT NULL LIMIT :most"
-    return {name: pace for name, pace in db.rows(sql, most=most)}
+    is_limiting = (hosts.c.pace > 0) | hosts.c.limited_since.is_not(None)
+    rows = db.rows(select(hosts.c.name, hosts.c.pace).where(is_limiting).limit(most))
+    return {host.name: host.pace for host in rows}
 
 
 def behind_login(db: Database) -> int:
     """How many URLs redirect to a login page."""
-    sql = """SELECT count(*) FROM edges e JOIN pages p ON p.id = e.target_id
-        WHERE e.kind = 'redirect' AND p.login_form = 'page'"""
-    return int(db.value(sql))
-
-
-def start_urls(db: Database) -> list[Row]:
-    """The start URLs and where they redirect: url, state, reason, detail, status, error."""
-    return db.rows(
-        f"""SELECT url, state, reason, detail, status, error FROM frontier
-        WHERE roles & {Role.START} <> 0 ORDER BY id LIMIT 100"""
-    )
+    form = select(pages.c.login_form).where(pages.c.id == edges.c.target_id).scalar_subquery()
+    redirects = select(func.count()).select_from(edges).where(IS_REDIRECT)
+    return int(db.value(redirects.where(form == "page")))
 
 
 def pending_urls(db: Database) -> Iterator[str]:
-    sql = "SELECT url FROM frontier WHERE state IN ('pending', 'claimed') ORDER BY priority, id"
-    return (url for (url,) in db.stream(sql))
+    left = select(frontier.c.url).where(in_state("pending", "claimed"))
+    return (row.url for row in db.stream(left.order_by(frontier.c.priority, frontier.c.id)))
 
 
-def committed_after(db: Database, serial: int) -> tuple[int, list[Row]]:
+def committed_after(db: Database, serial: int) -> tuple[int, Sequence[Row]]:
     """The latest serial, and the id, URL and state of what was committed after `serial`."""
-    rows = db.rows(
-        "SELECT id, url, state, serial FROM frontier WHERE serial > :serial ORDER BY serial, id",
-        serial=serial,
-    )
-    return (rows[-1][3] if rows else serial), [row[:3] for row in rows]
+    rows = db.rows(_COMMITTED_AFTER, serial=serial)
+    return (rows[-1].serial if rows else serial), rows

@@ -1,21 +1,36 @@
 """Read queries about what a crawl found."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import zstandard
+from sqlalchemy import Text, bindparam, case, cast, func, null, select, tuple_
 
 from crawler.model import Role
+from crawler.store import tables
 from crawler.store.database import Database, Row
+from crawler.store.expressions import (
+    bytewise,
+    in_batch,
+    iso_time,
+    json_array,
+    json_list,
+    select_fields,
+)
+from crawler.store.tables import constant, edges, extractions, frontier, hosts, pages, previous
 from crawler.urls import origin_of
 
 _BODIES_AT_ONCE = 50
+_MOST_START_ENTRIES = 100
+_LISTING_KINDS = ("sitemap", "index")
+# The columns of the `urls` view that the exports and the Python API give.
 URL_COLUMNS = (
-    *("url", "state", "reason", "depth", "attempts", "status", "content_type", "title", "size"),
-    *("content_hash", "canonical", "noindex", "nofollow", "inlinks", "fetched_at", "elapsed_ms"),
+    "url", "state", "reason", "depth", "attempts", "status", "content_type", "title", "size",
+    "content_hash", "canonical", "noindex", "nofollow", "inlinks", "fetched_at", "elapsed_ms",
     "error",
-)
+)  # fmt: skip
 
 
 class Entry(NamedTuple):
@@ -51,23 +66,53 @@ class Entry(NamedTuple):
     @property
     def is_content(self) -> bool:
         """Whether it answered with a document of its own."""
-        ok = self.state != "skipped" and self.in_scope is not None and (self.status or 300) < 300
-        return ok and not self.location
+        if self.state == "skipped" or self.in_scope is None or self.status is None:
+            return False
+        return self.status < 300 and not self.location
 
 
-_ENTRIES = """SELECT f.id, f.url, f.state, f.reason, f.detail, f.depth, f.roles, f.attempts,
-    f.status, f.error, p.content_type, p.encoding, p.title, p.size, p.content_hash, p.canonical,
-    p.noindex, p.location, p.in_scope, p.last_modified, p.elapsed_ms, p.login_form
-    FROM frontier f LEFT JOIN pages p ON p.id = f.id"""
+_ENTRIES = select_fields(Entry, frontier, pages).outerjoin_from(
+    frontier, pages, pages.c.id == frontier.c.id
+)
+_ENTRY_BY_URL = _ENTRIES.where(frontier.c.url == bindparam("url"))
+_BODY = select(tables.bodies.c.data).where(tables.bodies.c.content_hash == bindparam("hash"))
+_BODIES = (
+    select(pages.c.id, tables.bodies.c.data)
+    .join(tables.bodies, tables.bodies.c.content_hash == pages.c.content_hash)
+    .where(in_batch(pages.c.id))
+)
 
 
 def entries(db: Database) -> Iterator[Entry]:
     """Every URL that was seen, in order of URL."""
-    return map(Entry._make, db.stream(f"{_ENTRIES} ORDER BY f.url {db.bytewise}"))
+    return map(Entry._make, db.stream(_ENTRIES.order_by(bytewise(frontier.c.url))))
 
 
 def entry_for(db: Database, url: str) -> Entry | None:
-    return next(map(Entry._make, db.rows(f"{_ENTRIES} WHERE f.url = :url", url=url)), None)
+    return next(map(Entry._make, db.rows(_ENTRY_BY_URL, url=url)), None)
+
+
+def entries_by_id(db: Database, ids: Collection[int]) -> dict[int, Entry]:
+    rows = db.rows_for_batch(_ENTRIES.where(in_batch(frontier.c.id)), list(ids))
+    return {entry.id: entry for entry in starmap(Entry, rows)}
+
+
+def start_entries(db: Database) -> list[Entry]:
+    """The first start URLs, and where they redirect."""
+    starts = _ENTRIES.where(tables.has_role(Role.START)).order_by(frontier.c.id)
+    return list(starmap(Entry, db.rows(starts.limit(_MOST_START_ENTRIES))))
+
+
+def previous_entries(db: Database) -> Iterator[Entry]:
+    """The URLs as they were before the last refresh. `error` says why one was broken."""
+    unknown = dict.fromkeys(
+        ["reason", "detail", "last_modified", "elapsed_ms", "login_form"], null()
+    )
+    fields = select_fields(
+        Entry, previous, frontier, state=constant("done"), in_scope=constant(1), **unknown
+    )
+    rows = db.stream(fields.join_from(previous, frontier, frontier.c.id == previous.c.id))
+    return map(Entry._make, rows)
 
 
 def redirect_chain(db: Database, url: str) -> list[Entry]:
@@ -80,141 +125,127 @@ def redirect_chain(db: Database, url: str) -> list[Entry]:
     return list(chain.values())
 
 
-def _listed(ids: Iterable[int]) -> str:
-    """For `IN (...)`, which must not be empty. No row has the id 0."""
-    return ",".join(str(int(id)) for id in [0, *ids])
-
-
-def entries_by_id(db: Database, ids: Collection[int]) -> dict[int, Entry]:
-    return {
-        row[0]: Entry._make(row) for row in db.rows(f"{_ENTRIES} WHERE f.id IN ({_listed(ids)})")
-    }
-
-
 def targets(db: Database, listed: bool) -> dict[int, set[int]]:
     """Where each page leads: by its links and redirects, or else as a sitemap."""
-    kinds = "IN ('sitemap', 'index')" if listed else "NOT IN ('sitemap', 'index', 'asset')"
-    rows = db.stream(
-        f"""SELECT source_id, CAST({db.json_list("target_id", "position")} AS TEXT) FROM edges
-        WHERE kind {kinds} GROUP BY source_id"""
+    kind = edges.c.kind
+    is_wanted = kind.in_(_LISTING_KINDS) if listed else kind.not_in([*_LISTING_KINDS, "asset"])
+    # One list for each page is far quicker to read than a row for each link.
+    ids = cast(json_list(edges.c.target_id, edges.c.position), Text).label("ids")
+    rows = db.stream(select(edges.c.source_id, ids).where(is_wanted).group_by(edges.c.source_id))
+    return {row.source_id: set(json.loads(row.ids)) for row in rows}
+
+
+def link_columns(db: Database, *names: str) -> Iterator[tuple[str, list[list[Any]]]]:
+    """For each URL in order, its links as one list for each column. `url` is the target's."""
+    target = frontier.alias("target")
+    columns = [target.c.url if name == "url" else edges.c[name] for name in names]
+    lists = (
+        select(json_array(*(json_list(column, edges.c.position) for column in columns)))
+        .join_from(edges, target, target.c.id == edges.c.target_id)
+        .where(edges.c.source_id == frontier.c.id)
+        .scalar_subquery()
     )
-    return {source: set(json.loads(found)) for source, found in rows}
+    statement = select(frontier.c.url, cast(lists, Text).label("lists")).order_by(
+        bytewise(frontier.c.url)
+    )
+    return ((row.url, json.loads(row.lists)) for row in db.stream(statement))
 
 
 def broken(db: Database) -> dict[int, str]:
     """What is wrong with each URL that leads to no page."""
-    rows = db.rows("SELECT id, status, error FROM broken_urls")
-    return {id: describe_fault(status, error) or "failed" for id, status, error in rows}
+    rows = db.rows(select(tables.broken_urls))
+    return {row.id: describe_fault(row.status, row.error) or "failed" for row in rows}
 
 
 def describe_fault(status: int | None, error: str | None) -> str | None:
     return str(status) if status and status >= 400 else error
 
 
-def referrers(db: Database, ids: Collection[int]) -> list[Row]:
-    """The distinct (source, target, kind) of the edges to these URLs, in one pass."""
-    if not ids:
-        return []
-    sql = "SELECT DISTINCT source_id, target_id, kind FROM edges WHERE target_id IN"
-    return db.rows(f"{sql} ({_listed(ids)})")
+def referrers(db: Database, ids: Collection[int]) -> Sequence[Row]:
+    """The distinct source_id, target_id and kind of the edges to these URLs, in one pass."""
+    statement = select(edges.c.source_id, edges.c.target_id, edges.c.kind).distinct()
+    return db.rows_for_batch(statement.where(in_batch(edges.c.target_id)), list(ids))
 
 
-def broken_fragments(db: Database) -> list[Row]:
-    return db.rows("SELECT source, target, fragment FROM broken_fragments")
+def broken_links(db: Database) -> Sequence[Row]:
+    view = tables.broken_links
+    return db.rows(select(view).order_by(bytewise(view.c.target), bytewise(view.c.source)))
 
 
-def redirects(db: Database) -> list[Row]:
-    sql = "SELECT source, target, status, final_url, final_status, hops FROM redirects"
-    return db.rows(f"{sql} ORDER BY source {db.bytewise}")
+def broken_fragments(db: Database) -> Sequence[Row]:
+    return db.rows(select(tables.broken_fragments))
 
 
-def failures(db: Database, url_id: int) -> list[Row]:
-    sql = "SELECT attempt, failed_at, error FROM failures WHERE url_id = :id ORDER BY failed_at"
-    return db.rows(sql, id=url_id)
+def redirects(db: Database) -> Sequence[Row]:
+    return db.rows(select(tables.redirects).order_by(bytewise(tables.redirects.c.source)))
+
+
+def failures(db: Database, url_id: int) -> Sequence[Row]:
+    table = tables.failures
+    return db.rows(select(table).where(table.c.url_id == url_id).order_by(table.c.failed_at))
+
+
+def _unpacked(data: bytes, unpacker: zstandard.ZstdDecompressor) -> bytes:
+    # A body that was compressed as it streamed in does not say how large it is.
+    return unpacker.decompressobj().decompress(data)
 
 
 def bodies(db: Database, ids: Sequence[int]) -> Iterator[tuple[int, bytes]]:
     """The stored bodies of these pages, by id."""
     unpacker = zstandard.ZstdDecompressor()
     for start in range(0, len(ids), _BODIES_AT_ONCE):
-        for id, data in db.rows(
-            f"""SELECT p.id, b.data FROM pages p JOIN bodies b ON b.content_hash = p.content_hash
-            WHERE p.id IN ({_listed(ids[start : start + _BODIES_AT_ONCE])})"""
-        ):
-            yield id, unpacker.decompressobj().decompress(data)
-
-
-def html_pages(db: Database) -> list[Row]:
-    """The id and encoding of each page that was parsed, and whether its body is stored."""
-    return db.rows(
-        """SELECT p.id, p.encoding,
-            EXISTS (SELECT 1 FROM bodies b WHERE b.content_hash = p.content_hash)
-        FROM anchors a JOIN pages p ON p.id = a.page_id"""
-    )
+        for row in db.rows_for_batch(_BODIES, ids[start : start + _BODIES_AT_ONCE]):
+            yield row.id, _unpacked(row.data, unpacker)
 
 
 def body(db: Database, content_hash: str | None) -> bytes | None:
-    data = db.value("SELECT data FROM bodies WHERE content_hash = :hash", hash=content_hash)
-    return None if data is None else zstandard.ZstdDecompressor().decompressobj().decompress(data)
+    data = db.value(_BODY, hash=content_hash)
+    return None if data is None else _unpacked(data, zstandard.ZstdDecompressor())
+
+
+def html_pages(db: Database) -> Sequence[Row]:
+    """The id and encoding of each page that was parsed, and whether it `has_body`."""
+    fields = select(pages.c.id, pages.c.encoding, tables.HAS_BODY.label("has_body"))
+    return db.rows(fields.join(tables.anchors, tables.anchors.c.page_id == pages.c.id))
 
 
 def url_records(
     db: Database, inlinks: bool = True, ids: Collection[int] | None = None
 ) -> Iterator[dict[str, Any]]:
     """Rows of the `urls` view, in order of URL, with their extracted values."""
-    columns = [name for name in URL_COLUMNS if inlinks or name != "inlinks"]
-    selected = [db.utc_text.format(name) if name == "fetched_at" else name for name in columns]
-    chosen = "" if ids is None else f"WHERE id IN ({_listed(ids)})"
-    values = db.json_text(
-        db.json_list("name", "name, position"), db.json_list("value", "name, position")
-    )
-    for *row, packed in db.stream(
-        f"""SELECT {", ".join(selected)}, (SELECT {values} FROM extractions WHERE page_id = urls.id)
-        FROM urls {chosen} ORDER BY url {db.bytewise}"""
-    ):
+    urls = tables.urls
+    columns = {name: urls.c[name] for name in URL_COLUMNS if inlinks or name != "inlinks"}
+    selected = columns | {"fetched_at": iso_time(urls.c.fetched_at)}
+    pair = json_array(extractions.c.name, extractions.c.value)
+    in_order = tuple_(extractions.c.name, extractions.c.position)
+    pairs = select(cast(json_list(pair, in_order), Text)).where(extractions.c.page_id == urls.c.id)
+    statement = select(*selected.values(), pairs.scalar_subquery()).order_by(bytewise(urls.c.url))
+    if ids is None:
+        rows = db.stream(statement)
+    else:
+        rows = iter(db.rows_for_batch(statement.where(in_batch(urls.c.id)), list(ids)))
+    for *cells, packed in rows:
         extracted: dict[str, list[str]] = {}
-        if len(packed) > len("[[], []]"):
-            for name, value in zip(*json.loads(packed), strict=True):
-                extracted.setdefault(name, []).append(value)
-        yield dict(zip(columns, row, strict=True), extracted=extracted)
+        for name, value in json.loads(packed) if packed != "[]" else ():
+            extracted.setdefault(name, []).append(value)
+        yield dict(zip(columns, cells, strict=True), extracted=extracted)
 
 
 def extracted_names(db: Database) -> list[str]:
-    return sorted(name for (name,) in db.rows("SELECT DISTINCT name FROM extractions"))
-
-
-def link_columns(db: Database, *columns: str) -> Iterator[tuple[str, list[list[Any]]]]:
-    """For each URL in order, its links as one list a column. `url` is the target's."""
-    lists = db.json_text(*(db.json_list(name, "position") for name in columns))
-    joined = "CROSS JOIN frontier t WHERE t.id = e.target_id AND" if "url" in columns else "WHERE"
-    for source, packed in db.stream(
-        f"""SELECT s.url, (SELECT {lists} FROM edges e {joined} e.source_id = s.id)
-        FROM frontier s ORDER BY s.url {db.bytewise}"""
-    ):
-        yield source, json.loads(packed)
-
-
-def previous_entries(db: Database) -> Iterator[Entry]:
-    """The URLs as they were before the last refresh. `error` says why one was broken."""
-    rows = db.stream(
-        """SELECT o.id, f.url, 'done', NULL, NULL,
-            0, f.roles, 0, o.status, o.error, o.content_type, o.encoding, o.title, o.size,
-            o.content_hash, o.canonical, o.noindex, o.location, 1, NULL, NULL, NULL
-        FROM previous o JOIN frontier f ON f.id = o.id"""
-    )
-    return map(Entry._make, rows)
-
-
-def broken_links(db: Database) -> list[Row]:
-    sql = "SELECT source, target, text, status, error FROM broken_links"
-    return db.rows(f"{sql} ORDER BY target {db.bytewise}, source {db.bytewise}")
+    return sorted(db.values(select(extractions.c.name).distinct()))
 
 
 def main_origin(db: Database) -> str:
     """The origin with the most pages, or else that of the first start URL."""
-    rows = db.rows(
-        """SELECT CASE WHEN f.url LIKE 'https%' THEN 'https://' ELSE 'http://' END || h.name
-        FROM pages p JOIN frontier f ON f.id = p.id JOIN hosts h ON h.id = f.host_id
-        WHERE p.in_scope = 1 AND p.status < 300 GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1"""
+    scheme = case((frontier.c.url.startswith("https"), "https://"), else_="http://")
+    origin = (scheme + hosts.c.name).label("origin")
+    found = db.value(
+        select(origin)
+        .join_from(pages, frontier, frontier.c.id == pages.c.id)
+        .join(hosts, hosts.c.id == frontier.c.host_id)
+        .where(pages.c.in_scope == 1, pages.c.status < 300)
+        .group_by("origin")
+        .order_by(func.count().desc(), "origin")
+        .limit(1)
     )
-    return str(rows[0][0]) if rows else origin_of(db.value("SELECT url FROM frontier WHERE id = 1"))
+    return str(found or origin_of(db.value(select(frontier.c.url).where(frontier.c.id == 1))))

@@ -1,13 +1,20 @@
 """The `crawl` row: what is crawled, and the measurements of the latest run."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
 
+import sqlalchemy
+from sqlalchemy import bindparam, func, insert, select
+
 from crawler.store.database import Database
+from crawler.store.expressions import select_fields
+from crawler.store.tables import crawl
 
 
 class Record(NamedTuple):
+    """What is crawled, and how far it has come."""
+
     settings: dict[str, Any]
     twins: list[str]
     mirror: str | None
@@ -16,6 +23,15 @@ class Record(NamedTuple):
     cookie_serial: int
     started_at: float
     refreshed_at: float | None
+
+
+class Counters(NamedTuple):
+    """The part of the record that workers share in every commit."""
+
+    twins: list[str]
+    serial: int
+    # The last commit that changed a cookie.
+    cookie_serial: int
 
 
 @dataclass(slots=True)
@@ -33,32 +49,38 @@ class Timing:
         return round(self.run_pages / seconds, 1) if seconds > 0 else 0
 
 
-_TIMINGS = tuple(asdict(Timing()))
+_RECORD = select_fields(Record, crawl)
+_COUNTERS = select_fields(Counters, crawl)
+_NEXT_SERIAL = sqlalchemy.update(crawl).values(serial=crawl.c.serial + 1)
+_ADD_TIMING = (
+    sqlalchemy.update(crawl)
+    .values({f.name: crawl.c[f.name] + bindparam(f"more_{f.name}") for f in fields(Timing)})
+    .values(run_active_at=bindparam("now"))
+)
 
 
 def read(db: Database) -> Record:
-    settings, twins, *rest = db.rows(f"SELECT {', '.join(Record._fields)} FROM crawl")[0]
-    return Record(json.loads(settings), json.loads(twins), *rest)
+    (row,) = db.rows(_RECORD)
+    return Record(*row)._replace(settings=json.loads(row.settings), twins=json.loads(row.twins))
 
 
 def create(db: Database, settings: dict[str, Any]) -> None:
-    sql = (
-        "INSERT INTO crawl (id, settings, phase, started_at) VALUES (1, :values, 'crawling', :now)"
-    )
-    db.run(sql, values=json.dumps(settings), now=db.now())
+    statement = insert(crawl).values(id=1, phase="crawling", started_at=db.now())
+    db.run(statement.values(settings=json.dumps(settings)))
 
 
-def advance(db: Database, storing: bool) -> tuple[list[str], int, int]:
-    """The twins, this commit's serial, and the serial of the last change to a cookie."""
-    if storing:
-        db.run("UPDATE crawl SET serial = serial + 1")
-    twins, serial, cookie_serial = db.packed("twins, serial, cookie_serial", "FROM crawl")[0]
-    return json.loads(twins), serial, cookie_serial
+def counters(db: Database, is_storing: bool) -> Counters:
+    """A commit that stores something gets the next serial."""
+    if is_storing:
+        db.run(_NEXT_SERIAL)
+    (row,) = db.rows(_COUNTERS)
+    return Counters(json.loads(row.twins), row.serial, row.cookie_serial)
 
 
 def update(db: Database, **columns: Any) -> None:
-    values = {k: json.dumps(v) if isinstance(v, dict | list) else v for k, v in columns.items()}
-    db.run(f"UPDATE crawl SET {', '.join(f'{name} = :{name}' for name in columns)}", **values)
+    for name in columns.keys() & {"settings", "twins"}:
+        columns[name] = json.dumps(columns[name])
+    db.run(sqlalchemy.update(crawl).values(columns))
 
 
 def begin_run(db: Database) -> None:
@@ -67,16 +89,16 @@ def begin_run(db: Database) -> None:
 
 
 def add_timing(db: Database, timing: Timing, now: float) -> None:
-    sums = ", ".join(f"{name} = {name} + :{name}" for name in _TIMINGS)
-    db.run(f"UPDATE crawl SET {sums}, run_active_at = :now", now=now, **asdict(timing))
+    more = {f"more_{name}": value for name, value in asdict(timing).items()}
+    db.run(_ADD_TIMING, now=now, **more)
 
 
 def read_timing(db: Database) -> tuple[float, Timing]:
     """How long the latest run has lasted, and where that time went."""
-    sql = f"SELECT coalesce(run_active_at - run_started_at, 0), {', '.join(_TIMINGS)} FROM crawl"
-    seconds, *parts = db.rows(sql)[0]
-    return seconds, Timing(*parts)
+    seconds = db.value(select(crawl.c.run_active_at - crawl.c.run_started_at))
+    (row,) = db.rows(select_fields(Timing, crawl))
+    return seconds or 0, Timing(*row)
 
 
 def last_active_at(db: Database) -> float:
-    return float(db.value("SELECT coalesce(run_active_at, started_at) FROM crawl"))
+    return float(db.value(select(func.coalesce(crawl.c.run_active_at, crawl.c.started_at))))

@@ -1,10 +1,13 @@
 """Creates, recognises and upgrades the schema that `migrations/` defines."""
 
-import re
 from pathlib import Path
 from string import Template
 
+from sqlalchemy import Column, MetaData, String, Table, insert, select
+from sqlalchemy.schema import CreateTable, DropTable
+
 from crawler.errors import DatabaseError
+from crawler.store import tables
 from crawler.store.database import Database
 
 _PACKAGE = Path(__file__).parent.parent
@@ -13,6 +16,10 @@ MIGRATIONS = next(
     folder
     for folder in (_PACKAGE / "_migrations", _PACKAGE.parent / "migrations")
     if folder.is_dir()
+)
+
+_alembic_version = Table(
+    "alembic_version", MetaData(), Column("version_num", String(32), primary_key=True)
 )
 
 # What the scripts' $words become on (SQLite, PostgreSQL).
@@ -37,7 +44,8 @@ _WORDS = {
 
 
 def script_statements(script: Path, dialect: str) -> list[str]:
-    words = {word: forms[dialect != "sqlite"] for word, forms in _WORDS.items()}
+    column = ("sqlite", "postgresql").index(dialect)
+    words = {word: spellings[column] for word, spellings in _WORDS.items()}
     text = Template(script.read_text()).substitute(words)
     return [statement.strip() for statement in text.split(";\n") if statement.strip()]
 
@@ -46,49 +54,50 @@ def _scripts() -> dict[str, Path]:
     return {path.name[:4]: path for path in sorted((MIGRATIONS / "versions").glob("*.sql"))}
 
 
-def objects(kind: str) -> list[str]:
-    """The names of our TABLEs or VIEWs, in order of creation."""
-    text = "".join(script.read_text() for script in _scripts().values())
-    return list(dict.fromkeys(re.findall(rf"CREATE {kind} (\w+)", text)))
-
-
 def create(db: Database) -> None:
     """Run the scripts as Alembic would, without the time that importing it takes."""
+    db.check_suitable()
     scripts = _scripts()
     for script in scripts.values():
-        for statement in script_statements(script, db.dialect):
-            db.connection.exec_driver_sql(statement)
-    db.run("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)")
-    db.run("INSERT INTO alembic_version VALUES (:revision)", revision=max(scripts))
+        for statement in script_statements(script, db.connection.dialect.name):
+            db.run_sql(statement)
+    db.run(CreateTable(_alembic_version))
+    db.run(insert(_alembic_version).values(version_num=max(scripts)))
 
 
 def drop(db: Database) -> None:
-    for view in reversed(objects("VIEW")):
-        db.run(f"DROP VIEW IF EXISTS {view}")
-    for table in [*objects("TABLE"), "alembic_version"]:
-        db.run(f"DROP TABLE IF EXISTS {table}")
+    for view in reversed(tables.views.tables):
+        db.run_sql(f"DROP VIEW IF EXISTS {view}")
+    for table in [*tables.metadata.tables.values(), _alembic_version]:
+        db.run(DropTable(table, if_exists=True))
 
 
 def holds_crawl(db: Database) -> bool:
-    """False for an empty database. Refuses a foreign or newer one, and upgrades an older one."""
-    tables = db.table_names()
-    if not tables:
+    """False for an empty database. Refuses a foreign or newer one."""
+    names = db.table_names()
+    if not names:
         return False
-    if not {"alembic_version", "crawl", "frontier"} <= tables:
+    if not {_alembic_version.name, tables.crawl.name, tables.frontier.name} <= names:
         raise DatabaseError(f"{db.name} is not a crawler database; choose another with --db")
-    revision = db.value("SELECT version_num FROM alembic_version")
-    if revision not in _scripts():
+    if _revision(db) not in _scripts():
         raise DatabaseError(f"{db.name} was written by a newer crawler; upgrade to open it")
-    if revision != max(_scripts()):
-        with db.write():
-            migrate(db)
     return True
 
 
-def migrate(db: Database) -> None:
+def is_outdated(db: Database) -> bool:
+    return _revision(db) != max(_scripts())
+
+
+def _revision(db: Database) -> str:
+    return str(db.value(select(_alembic_version.c.version_num)))
+
+
+def migrate(db: Database, revision: str = "head") -> None:
+    """Call it inside a transaction, so that a kill leaves the old format whole."""
     from alembic import command
     from alembic.config import Config
 
     config = Config(attributes={"connection": db.connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, "head")
+    with db.explained():
+        command.upgrade(config, revision)

@@ -5,19 +5,31 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import NullPool, create_engine
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import NullPool, Table, create_engine
+from sqlalchemy.dialects.sqlite import Insert, insert
 
 from crawler.errors import Busy, DatabaseError
 from crawler.store.database import Columns, Database
 from crawler.store.locks import open_lock, side_file, try_lock
 
+_OLDEST_VERSION = (3, 35)
 _MOST_ROWS = 512
+_CRAWLING_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = NORMAL",
+    "secure_delete = ON",
+    "wal_autocheckpoint = 8000",
+    "journal_size_limit = 67108864",
+    "cache_size = -8000",
+    # A batch that outgrows the cache would otherwise write pages twice.
+    "cache_spill = 8000",
+    "temp_store = MEMORY",
+)
 _ADVICE = {
     "SQLITE_FULL": "the disk is full. Free some space, then resume",
     "SQLITE_IOERR": "a write failed, perhaps on a full disk. Mend that, then resume",
@@ -29,69 +41,62 @@ _ADVICE = {
 
 
 @lru_cache(maxsize=512)
-def _values_clause(columns: str, size: int) -> str:
-    names = [column.partition(":")[0] for column in columns.split()]
-    rows = ",".join([f"({','.join('?' * len(names))})"] * size)
-    return (
-        f"WITH padded ({','.join(names)}) AS (VALUES {rows}), "
-        f"batch AS (SELECT * FROM padded WHERE {names[0]} <> 0) "
-    )
+def _values_clause(names: tuple[str, ...], rows: int) -> str:
+    row = f"({','.join('?' * len(names))})"
+    return f"WITH new ({','.join(names)}) AS (VALUES {','.join([row] * rows)})"
 
 
 class Sqlite(Database):
-    dialect = "sqlite"
-    _marker = "?"
-    _json_row = "json_array"
-    _json_rows = "json_group_array"
-    in_subquery = "IN ({})"
-    bytewise = ""
-    utc_text = "replace({}, ' ', 'T') || 'Z'"
+    """A database in a file, with a side file as its write lock."""
 
     def __init__(self, name: str, create: bool = False, patience: float = 60) -> None:
         self.name = name
         self.path = Path(name).resolve()
         self._lock: int | None = None
-        if sqlite3.sqlite_version_info < (3, 35):
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
             raise DatabaseError(f"SQLite 3.35 or later is needed, not {sqlite3.sqlite_version}")
+        self.is_writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
         options = "mode=rwc" if create else "mode=rw"
-        writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
-        if not writable and self.path.exists() and not side_file(name, "wal").exists():
+        if not self.is_writable and self.path.exists() and not side_file(name, "wal").exists():
             # SQLite would fail to make its side files, or leave read-only ones behind.
             options = "immutable=1"
+        self._open(f"{self.path.as_uri()}?{options}", patience)
 
+    def _open(self, uri: str, patience: float) -> None:
         def connect() -> sqlite3.Connection:
-            uri = f"{self.path.as_uri()}?{options}"
-            return sqlite3.connect(
-                uri, patience, uri=True, cached_statements=512, check_same_thread=False
+            self._driver = sqlite3.connect(
+                uri, timeout=patience, uri=True, cached_statements=512, check_same_thread=False
             )
+            return self._driver
 
         engine = create_engine(
             "sqlite://", creator=connect, poolclass=NullPool, isolation_level="AUTOCOMMIT"
         )
-        try:
+        with self.explained():
             self.connection = engine.connect()
-        except DBAPIError as error:
-            raise self._explain(error.orig or error) from None
+
+    def switch_to_private_copy(self) -> None:
+        """Go on with a temporary copy, which nobody else sees and which is gone once it closes."""
+        original = self._driver
+        with closing(self.connection):
+            self._open("", patience=0)
+            try:
+                original.backup(self._driver)
+            except sqlite3.Error as error:
+                raise self._explain(error) from None
 
     def now(self) -> float:
         return time.time()
 
-    def table_names(self) -> set[str]:
-        return {name for (name,) in self.rows("SELECT name FROM sqlite_master")}
+    def check_suitable(self) -> None:
+        """Any file will do."""
 
     def prepare_for_crawling(self, lease: float = 600) -> None:
-        for pragma in (
-            "journal_mode = WAL",
-            "synchronous = NORMAL",
-            "secure_delete = ON",
-            "wal_autocheckpoint = 8000",
-            "journal_size_limit = 67108864",
-            "cache_size = -8000",
-            # A batch that outgrows the cache would otherwise write pages twice.
-            "cache_spill = 8000",
-            "temp_store = MEMORY",
-        ):
-            self.run(f"PRAGMA {pragma}")
+        for pragma in _CRAWLING_PRAGMAS:
+            self.run_sql(f"PRAGMA {pragma}").close()
+
+    def lock(self) -> None:
+        """Every write transaction has it from its start."""
 
     @contextmanager
     def _locked(self, patience: float | None = None) -> Iterator[None]:
@@ -115,7 +120,7 @@ class Sqlite(Database):
 
     def snapshot(self) -> AbstractContextManager[None]:
         # Reports look up the targets of links all over the frontier.
-        self.run("PRAGMA cache_size = -64000")
+        self.run_sql("PRAGMA cache_size = -64000")
         return self._transaction("BEGIN")
 
     def make_private(self) -> None:
@@ -126,19 +131,25 @@ class Sqlite(Database):
     def erase_deleted(self) -> None:
         with self._locked():
             # A long reader must not hold up the end of the crawl; its exit removes the log.
-            self.value("PRAGMA busy_timeout = 2000")
-            self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+            self.run_sql("PRAGMA busy_timeout = 2000").close()
+            self.run_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
 
-    def _batches(self, columns: str, values: Columns) -> Iterator[tuple[str, list[Any]]]:
-        width, rows = len(values), len(values[0])
-        for start in range(0, rows, _MOST_ROWS):
-            count = min(_MOST_ROWS, rows - start)
+    def _dialect_insert(self, table: Table) -> Insert:
+        return insert(table)
+
+    def _bulk_sources(
+        self, table: Table, columns: Columns
+    ) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
+        width = len(columns)
+        total = len(next(iter(columns.values())))
+        for start in range(0, total, _MOST_ROWS):
+            count = min(_MOST_ROWS, total - start)
             # Padding to a power of two keeps the statements few, so that they stay compiled.
-            size = 1 << (count - 1).bit_length()
-            cells = [0] * (width * size)
-            for place, column in enumerate(values):
+            padded = 1 << (count - 1).bit_length()
+            cells = [0] * (width * padded)
+            for place, column in enumerate(columns.values()):
                 cells[place : width * count : width] = column[start : start + count]
-            yield _values_clause(columns, size), cells
+            yield _values_clause(tuple(columns), padded), "LIMIT ?", (*cells, count)
 
     def _explain(self, error: BaseException) -> DatabaseError:
         code = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])

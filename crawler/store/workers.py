@@ -3,41 +3,48 @@
 import os
 import socket
 
+from sqlalchemy import delete, func, select, update
+
 from crawler.config.model import Settings
-from crawler.store import claims
 from crawler.store.database import Database
+from crawler.store.frontier import give_back, held_by
+from crawler.store.hosts import postpone
+from crawler.store.robots import release_all
+from crawler.store.tables import crawl, frontier, grants, hosts, in_state, workers
 
 # A URL that was held in this many crashes is fetched alone, so that the blame is sure.
 SUSPECT_CRASHES = 2
 _FATAL_CRASHES = 5
+_ROSTER = select(workers)
 
 
 def enrol(db: Database, worker: str, supervisor: int, lease: float) -> None:
-    db.run(
-        "INSERT INTO workers VALUES (:id, :machine, :supervisor, :until) ON CONFLICT DO NOTHING",
-        id=worker,
-        machine=socket.gethostname(),
-        supervisor=supervisor,
-        until=db.now() + lease,
-    )
+    row = {
+        "id": worker,
+        "machine": socket.gethostname(),
+        "supervisor": supervisor,
+        "expires_at": db.now() + lease,
+    }
+    db.insert(workers, [row], skip_existing=True)
 
 
 def leases(db: Database) -> dict[str, float]:
     """When each worker's lease ends, in the order that gives each its rank."""
-    return {id: until for id, until in sorted(db.packed("id, expires_at", "FROM workers"))}
+    return dict(sorted((worker.id, worker.expires_at) for worker in db.rows(_ROSTER)))
 
 
 def renew(db: Database, worker: str, until: float) -> None:
-    db.run("UPDATE workers SET expires_at = :until WHERE id = :id", id=worker, until=until)
+    db.update(workers, [{"id": worker, "expires_at": until}])
 
 
 def living(db: Database) -> list[str]:
     """The workers that are not known to be dead."""
     now = db.now()
     return [
-        id
-        for id, machine, supervisor, until in db.rows("SELECT * FROM workers")
-        if until > now and (machine != socket.gethostname() or _is_running(supervisor))
+        worker.id
+        for worker in db.rows(_ROSTER)
+        if worker.expires_at > now
+        and (worker.machine != socket.gethostname() or _is_running(worker.supervisor))
     ]
 
 
@@ -50,43 +57,38 @@ def _is_running(pid: int) -> bool:
     return pid != os.getpid()
 
 
-def keep_only(db: Database, worker: str, ids: set[int]) -> None:
-    claims.give_back(db, worker, claims.held_by(db, worker) - ids)
-
-
 def progress_mark(db: Database) -> int:
     """A number that changes whenever some URL ends."""
-    failed = "SELECT count(*) FROM frontier WHERE state = 'failed'"
-    return int(db.value(f"SELECT serial + ({failed}) FROM crawl"))
+    failed = select(func.count()).where(in_state("failed")).scalar_subquery()
+    return int(db.value(select(crawl.c.serial + failed)))
 
 
 def retire(db: Database, settings: Settings, worker: str, crashed: bool = False) -> None:
     """Free all that a worker holds. Whatever it sends later is dropped."""
-    held = claims.held_by(db, worker)
+    held = held_by(db, worker)
     if crashed:
-        db.run(
-            "UPDATE frontier SET crashes = crashes + 1 WHERE owner = :id AND crashes < :most",
-            id=worker,
-            most=_FATAL_CRASHES if len(held) == 1 else SUSPECT_CRASHES,
-        )
-        db.run(
-            """UPDATE frontier SET state = 'failed', owner = NULL, attempts = attempts + 1,
-                error = 'crash: this page ends the worker that handles it',
-                serial = (SELECT serial FROM crawl)
-            WHERE owner = :id AND crashes >= :most""",
-            id=worker,
-            most=_FATAL_CRASHES,
-        )
-    claims.give_back(db, worker, held)
+        _blame_claims(db, worker, is_sure=len(held) == 1)
+    give_back(db, worker, held)
     # It may have sent a request a moment ago, so the next owner waits a whole delay.
-    next_request = ":now + CASE WHEN crawl_delay > :delay THEN crawl_delay ELSE :delay END"
+    is_granted = hosts.c.id.in_(select(grants.c.host_id).where(grants.c.owner == worker))
+    granted = db.rows(select(hosts.c.id, hosts.c.crawl_delay).where(is_granted))
+    now = db.now()
+    postpone(db, {host.id: now + max(host.crawl_delay, settings.delay) for host in granted})
+    db.run(delete(grants).where(grants.c.owner == worker))
+    release_all(db, worker)
+    db.run(delete(workers).where(workers.c.id == worker))
+
+
+def _blame_claims(db: Database, worker: str, is_sure: bool) -> None:
+    claims = update(frontier).where(frontier.c.owner == worker)
+    most = _FATAL_CRASHES if is_sure else SUSPECT_CRASHES
+    db.run(claims.where(frontier.c.crashes < most).values(crashes=frontier.c.crashes + 1))
     db.run(
-        f"""UPDATE hosts SET due_at = {next_request}
-        WHERE id IN (SELECT host_id FROM grants WHERE owner = :id) AND due_at < {next_request}""",
-        id=worker,
-        now=db.now(),
-        delay=settings.delay,
+        claims.where(frontier.c.crashes >= _FATAL_CRASHES).values(
+            state="failed",
+            owner=None,
+            attempts=frontier.c.attempts + 1,
+            error="crash: this page ends the worker that handles it",
+            serial=select(crawl.c.serial).scalar_subquery(),
+        )
     )
-    db.run("DELETE FROM grants WHERE owner = :id", id=worker)
-    db.run("UPDATE robots SET owner = NULL WHERE owner = :id", id=worker)
-    db.run("DELETE FROM workers WHERE id = :id", id=worker)

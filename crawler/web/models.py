@@ -4,15 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from crawler.config.model import Settings
+from crawler.config.model import Settings, Trait, settings_with
 from crawler.web.jobs import State
-
-# None of these can name a folder, a file, a plugin or an environment variable.
-_OPEN_SETTINGS = (
-    *("scope", "include", "exclude", "ignore_params", "max_depth", "max_pages", "max_time"),
-    *("max_pages_per_host", "robots", "sitemaps", "obey_nofollow", "assets", "external"),
-    *("connections", "delay", "timeout", "attempts", "user_agent", "extract"),
-)
 
 
 class _WithUrl(BaseModel):
@@ -22,8 +15,9 @@ class _WithUrl(BaseModel):
 
 
 _fields: dict[str, Any] = {
-    name: (Settings.model_fields[name].annotation, Settings.model_fields[name])
-    for name in _OPEN_SETTINGS
+    name: (field.annotation, field)
+    for name, field in Settings.model_fields.items()
+    if name in settings_with(Trait.WEB)
 }
 NewJob = create_model("NewJob", __base__=_WithUrl, **_fields)
 

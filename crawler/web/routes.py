@@ -20,7 +20,7 @@ from crawler.config.start import is_folder
 from crawler.errors import DatabaseError
 from crawler.fetch.guard import is_on_private_network
 from crawler.parse.extract import ExtractingParser
-from crawler.report.formats import Format
+from crawler.report.formats import FORMATS
 from crawler.report.html import tree_data
 from crawler.report.site import Site
 from crawler.report.view import View
@@ -30,16 +30,7 @@ from crawler.store.copy import copy_crawl
 from crawler.web.jobs import ACTIVE, Jobs, Refusal, Stored
 from crawler.web.models import JobInfo, NewJob, Sitemap
 
-_DOWNLOADS = {
-    "tree": ("txt", "text/plain"),
-    "flat": ("txt", "text/plain"),
-    "dot": ("dot", "text/vnd.graphviz"),
-    "json": ("jsonl", "application/x-ndjson"),
-    "csv": ("csv", "text/csv"),
-    "graphml": ("graphml", "application/xml"),
-    "sitemap": ("xml", "application/xml"),
-    "html": ("html", "text/html"),
-}
+FormatName = Annotated[str, Query(json_schema_extra={"enum": [*FORMATS]})]
 api = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))])
 
 
@@ -185,15 +176,18 @@ def _in_blocks(pieces: Iterator[str]) -> Iterator[str]:
 
 @api.get("/jobs/{id}/report", response_class=StreamingResponse)
 def download_report(
-    jobs: AllJobs, job: OneJob, format: Format = "html", table: Literal["pages", "links"] = "pages"
+    jobs: AllJobs,
+    job: OneJob,
+    format: FormatName = "html",
+    table: Literal["pages", "links"] = "pages",
 ) -> Response:
     """Download a report, as `crawler report` writes it."""
     blocks = _in_blocks(Result(_database(jobs, job)).report_pieces(format, table=table))
     # The first step is taken here, where an error can still become a status.
     content = chain([next(blocks, "")], blocks)
-    extension, media_type = _DOWNLOADS[format]
-    headers = {"Content-Disposition": f'attachment; filename="crawl-{job.id}.{extension}"'}
-    return StreamingResponse(content, headers=headers, media_type=media_type)
+    kind = FORMATS[format]
+    headers = {"Content-Disposition": f'attachment; filename="crawl-{job.id}.{kind.extension}"'}
+    return StreamingResponse(content, headers=headers, media_type=kind.media_type)
 
 
 @api.get("/jobs/{id}/database", response_class=FileResponse)

@@ -12,6 +12,7 @@ ALTER TABLE hosts ADD COLUMN answers_since
 ALTER TABLE frontier ADD COLUMN deferrals
     /* the 429 answers that it got, which use no attempt */ INTEGER NOT NULL DEFAULT 0;
 
+ALTER TABLE pages RENAME COLUMN headers TO reading_headers;
 ALTER TABLE pages ADD COLUMN login_form
     /* box if it has one beside other content, page if that is all that it is for */ TEXT;
 

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from crawler.config.model import Settings
 from crawler.config.start import folder_root, is_folder, seed_urls
@@ -23,7 +24,9 @@ from crawler.policy.ordering import ORDERINGS, Ordering
 from crawler.urls import host_of
 
 
-class Toolkit:
+class Components:
+    """Owns the fetcher, the parsers, the credentials, the plugins and the log."""
+
     def __init__(
         self, settings: Settings, staging: Path | None = None, force: bool = False
     ) -> None:
@@ -55,8 +58,13 @@ class Toolkit:
             media_type.lower(): checked(load_plugin("parsers", name, 1))
             for media_type, name in settings.parsers.items()
         }
-        self.parsers, self.plugin_types = _own_parsers(settings) | plugins, set(plugins)
+        self.parsers = _own_parsers(settings) | plugins
+        self.plugin_types = set(plugins)
         self.log = open_log(settings)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spawned worker builds its own."""
+        return Components, (self.settings, self.staging, self.force)
 
     def is_in_folder(self, url: str) -> bool:
         return bool(self._folder) and host_of(url) == host_of(self.settings.folder_origin + "/")

@@ -1,0 +1,304 @@
+"""The schema as the code sees it. `migrations/` creates it, and explains each column."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Double,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    exists,
+    literal_column,
+    or_,
+)
+from sqlalchemy.types import TypeEngine
+
+metadata = MetaData()
+views = MetaData()
+_Type = type[TypeEngine[Any]]
+
+
+def _key(name: str, kind: _Type) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: _Type) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+crawl = Table(
+    "crawl",
+    metadata,
+    _key("id", Integer),
+    _required("settings", Text),
+    Column("mirror", Text),
+    _required("phase", Text),
+    _required("twins", Text),
+    _required("serial", BigInteger),
+    _required("cookie_serial", BigInteger),
+    _required("started_at", Double),
+    Column("refreshed_at", Double),
+    Column("run_started_at", Double),
+    Column("run_active_at", Double),
+    _required("run_pages", BigInteger),
+    _required("worker_seconds", Double),
+    _required("cpu_seconds", Double),
+    _required("database_seconds", Double),
+    _required("request_seconds", Double),
+    _required("pause_seconds", Double),
+)
+
+hosts = Table(
+    "hosts",
+    metadata,
+    _key("id", BigInteger),
+    _required("name", Text),
+    _required("has_work", Integer),
+    _required("due_at", Double),
+    _required("crawl_delay", Double),
+    Column("throttle", Integer),
+    _required("answered", Integer),
+    Column("canary", Text),
+    Column("first_seconds", Double),
+    Column("down_since", Double),
+    _required("given_up", Integer),
+    Column("error", Text),
+    _required("taken", BigInteger),
+    _required("requests", BigInteger),
+    _required("request_seconds", Double),
+    Column("shut_out", Text),
+    Column("limited_since", Double),
+    _required("pace", Double),
+    Column("let_in_at", Double),
+    _required("answers_since", BigInteger),
+)
+
+frontier = Table(
+    "frontier",
+    metadata,
+    _key("id", BigInteger),
+    _required("url", Text),
+    _required("host_id", BigInteger),
+    _required("state", Text),
+    Column("reason", Text),
+    Column("detail", Text),
+    _required("depth", Integer),
+    _required("roles", Integer),
+    _required("redirects", Integer),
+    _required("priority", Double),
+    _required("attempts", Integer),
+    _required("crashes", Integer),
+    Column("due_at", Double),
+    Column("owner", Text),
+    Column("status", Integer),
+    Column("error", Text),
+    Column("serial", BigInteger),
+    _required("deferrals", Integer),
+)
+
+pages = Table(
+    "pages",
+    metadata,
+    _key("id", BigInteger),
+    _required("status", Integer),
+    Column("content_type", Text),
+    Column("encoding", Text),
+    Column("title", Text),
+    Column("size", BigInteger),
+    Column("content_hash", Text),
+    Column("canonical", Text),
+    _required("noindex", Integer),
+    _required("nofollow", Integer),
+    Column("location", Text),
+    _required("in_scope", Integer),
+    Column("reading_headers", Text),
+    Column("etag", Text),
+    Column("last_modified", Text),
+    _required("fetched_at", Double),
+    _required("elapsed_ms", Integer),
+    Column("login_form", Text),
+)
+
+edges = Table(
+    "edges",
+    metadata,
+    _key("source_id", BigInteger),
+    _key("position", Integer),
+    _required("target_id", BigInteger),
+    _required("kind", Text),
+    Column("text", Text),
+    Column("fragment", Text),
+    _required("nofollow", Integer),
+)
+
+anchors = Table(
+    "anchors",
+    metadata,
+    _key("page_id", BigInteger),
+    _required("names", Text),
+)
+
+bodies = Table(
+    "bodies",
+    metadata,
+    _key("content_hash", Text),
+    _required("data", LargeBinary),
+)
+
+extractions = Table(
+    "extractions",
+    metadata,
+    _key("page_id", BigInteger),
+    _key("name", Text),
+    _key("position", Integer),
+    _required("value", Text),
+)
+
+failures = Table(
+    "failures",
+    metadata,
+    _required("url_id", BigInteger),
+    _required("attempt", Integer),
+    _required("failed_at", Double),
+    _required("error", Text),
+)
+
+robots = Table(
+    "robots",
+    metadata,
+    _key("origin", Text),
+    Column("owner", Text),
+    _required("attempts", Integer),
+    Column("fetched_at", Double),
+    Column("body", Text),
+    Column("reason", Text),
+    Column("error", Text),
+)
+
+signatures = Table(
+    "signatures",
+    metadata,
+    _key("digest", Text),
+    _required("pages", Integer),
+)
+
+cookies = Table(
+    "cookies",
+    metadata,
+    _key("site", Text),
+    _key("domain", Text),
+    _key("path", Text),
+    _key("name", Text),
+    Column("data", Text),
+    _required("serial", BigInteger),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    _key("id", Text),
+    _required("machine", Text),
+    _required("supervisor", Integer),
+    _required("expires_at", Double),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    _key("host_id", BigInteger),
+    _key("owner", Text),
+    _required("slots", Integer),
+)
+
+previous = Table(
+    "previous",
+    metadata,
+    _key("id", BigInteger),
+    Column("status", Integer),
+    Column("error", Text),
+    Column("content_type", Text),
+    Column("encoding", Text),
+    Column("title", Text),
+    Column("size", BigInteger),
+    Column("content_hash", Text),
+    Column("canonical", Text),
+    Column("noindex", Integer),
+    Column("location", Text),
+)
+
+files = Table(
+    "files",
+    metadata,
+    _key("path", Text),
+    _key("digest", Text),
+    _required("page_id", BigInteger),
+    _required("recipe", Text),
+)
+
+checkpoint = Table(
+    "checkpoint",
+    metadata,
+    _key("id", Integer),
+    _required("settings", Text),
+    _required("phase", Text),
+    _required("twins", Text),
+    Column("refreshed_at", Double),
+)
+
+checkpoint_replaced = Table("checkpoint_replaced", metadata, _key("id", BigInteger))
+
+# For each table that a refresh changes, the one that holds its rows from before.
+CHECKPOINT_OF = {
+    table: Table(f"checkpoint_{table.name}", metadata, *(Column(c.name, c.type) for c in table.c))
+    for table in (frontier, pages, previous, edges, anchors, extractions)
+}
+
+# The columns that name the page in the tables that hold parts of one.
+PAGE_PARTS = (edges.c.source_id, anchors.c.page_id, extractions.c.page_id)
+
+
+def _view(name: str, columns: str) -> Table:
+    """Views are only read, so only the ids that they are searched by need a type."""
+    typed = (Column(n, BigInteger) if n == "id" else Column(n) for n in columns.split())
+    return Table(name, views, *typed)
+
+
+urls = _view(
+    "urls",
+    """url host path state reason depth attempts status content_type title size content_hash
+    canonical noindex nofollow inlinks fetched_at elapsed_ms error detail id""",
+)
+links = _view("links", "source target kind text fragment nofollow")
+redirect_ends = _view("redirect_ends", "id final_id hops keeps_fragment")
+redirects = _view("redirects", "source target status final_url final_status hops")
+broken_urls = _view("broken_urls", "id status error")
+broken_links = _view("broken_links", "source target text status error")
+broken_fragments = _view("broken_fragments", "source target fragment")
+extracted = _view("extracted", "url name position value")
+
+
+def constant(value: str | int) -> ColumnElement[Any]:
+    """A value in the statement's text. A partial index is used only if the planner sees it."""
+    return literal_column(repr(value))
+
+
+def in_state(*states: str) -> ColumnElement[bool]:
+    return or_(*(frontier.c.state == constant(state) for state in states))
+
+
+def has_role(role: int, table: Table = frontier) -> ColumnElement[bool]:
+    return table.c.roles.bitwise_and(role) != 0
+
+
+# The conditions of the partial indexes.
+IS_READY = in_state("pending") & frontier.c.due_at.is_(None)
+IS_UNUSUAL = (frontier.c.status != constant(200)) | in_state("failed")
+IS_REDIRECT = edges.c.kind == constant("redirect")
+HAS_WORK = (hosts.c.has_work == constant(1)) & (hosts.c.given_up == constant(0))
+
+HAS_BODY = exists().where(bodies.c.content_hash == pages.c.content_hash)
