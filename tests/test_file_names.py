@@ -38,7 +38,7 @@ def test_names_are_portable_distinct_and_independent_of_order(documents, chance)
         name = names[each.id]
         assert name.startswith("h/") and len(name.encode()) <= 220
         assert not folded & {fold(str(parent)) for parent in PurePosixPath(name).parents}
-        assert each.media_type != "text/html" or name.endswith(".html")
+        assert each.content_type != "text/html" or name.endswith(".html")
         for part in name.split("/"):
             assert re.fullmatch(r'[^<>:"\\|?*\x00-\x1f]*[^. ]', part)
             assert PureWindowsPath(part).stem.upper().partition(".")[0].rstrip() != "CON"

@@ -83,6 +83,11 @@ def test_a_long_wait_goes_back_to_the_database_with_the_urls(now):
     assert scheduler.is_empty
 
 
+def test_a_host_that_was_given_up_is_asked_no_more():
+    surplus = scheduler_with(share(count=2, given_up=True)).take_surplus()
+    assert len(surplus.tasks) == 2 and list(surplus.closed) == [1]
+
+
 @given(st.integers(1, 40), st.integers(1, 9), st.integers(1, 99))
 def test_the_workers_shares_add_up_to_what_a_host_allows(allowed, workers, host_id):
     host = Host(host_id, "h", allowed=allowed)

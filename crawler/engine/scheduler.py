@@ -299,7 +299,7 @@ class Scheduler:
     def _is_spent(self, queue: _HostQueue, now: float) -> bool:
         if queue.unfinished:
             return False
-        if not queue.slots:
+        if not queue.slots or queue.host.given_up:
             return True
         if queue.doubts.held:
             return False

@@ -50,6 +50,7 @@ class Host(NamedTuple):
     canary: str | None = None
     first_seconds: float | None = None
     is_down: bool = False
+    given_up: bool = False
     has_work: bool = True
     taken: int = 0
 
