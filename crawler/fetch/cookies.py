@@ -1,6 +1,7 @@
 """Cookie jars whose changes can be stored and shared."""
 
 import json
+import threading
 from email.message import Message
 from http import cookiejar
 from types import SimpleNamespace
@@ -23,11 +24,13 @@ _POLICY = cookiejar.DefaultCookiePolicy(
 _STORED = ("value", "secure", "expires", "domain_specified")
 
 
-class Jar(cookiejar.CookieJar):
-    _cookies_lock: Any
+class Jar:
+    """The cookies of one site. Many threads may use it at once."""
 
     def __init__(self) -> None:
-        super().__init__(_POLICY)
+        self._cookies = cookiejar.CookieJar(_POLICY)
+        # Nothing else may change the cookies while `receive` works out what an answer changed.
+        self._lock = threading.Lock()
         self._used = False
 
     def pairs_for(self, url: str) -> dict[str, str]:
@@ -35,7 +38,8 @@ class Jar(cookiejar.CookieJar):
         if not self._used:
             return {}
         request = Request(url)
-        self.add_cookie_header(request)
+        with self._lock:
+            self._cookies.add_cookie_header(request)
         pairs = request.get_header("Cookie", "").split("; ")
         # The most specific cookie of a name comes first, and is the one that servers read.
         return {pair.partition("=")[0]: pair for pair in reversed(pairs) if pair}
@@ -47,14 +51,14 @@ class Jar(cookiejar.CookieJar):
             if len(header) <= _LARGEST_COOKIE and header.isprintable():
                 message["Set-Cookie"] = header
         answer: Any = SimpleNamespace(info=lambda: message)
-        with self._cookies_lock:
+        with self._lock:
             before = self._contents(site)
-            self.extract_cookies(answer, Request(url))
+            self._cookies.extract_cookies(answer, Request(url))
             self._used = True
             after = self._contents(site)
             for key in after.keys() - before.keys():
                 if len(after) > _MOST_COOKIES or len("".join(key)) > _LARGEST_KEY:
-                    self.clear(*key[1:])
+                    self._cookies.clear(*key[1:])
                     del after[key]
         keys = before.keys() | after.keys()
         return [Cookie(*key, after.get(key)) for key in keys if before.get(key) != after.get(key)]
@@ -62,7 +66,7 @@ class Jar(cookiejar.CookieJar):
     def _contents(self, site: str) -> dict[tuple[str, str, str, str], str]:
         return {
             (site, c.domain, c.path, c.name): json.dumps([getattr(c, name) for name in _STORED])
-            for c in self
+            for c in self._cookies
         }
 
     def restore(self, stored: Cookie) -> None:
@@ -71,7 +75,8 @@ class Jar(cookiejar.CookieJar):
             vars(cookie).update(zip(_STORED, json.loads(stored.data), strict=True))
         else:
             cookie.expires = 1
-        self.set_cookie(cookie)
+        with self._lock:
+            self._cookies.set_cookie(cookie)
         self._used = True
 
 
