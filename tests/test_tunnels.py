@@ -67,8 +67,10 @@ def tunnel(request, tmp_path):
     proxy = f"{request.param}://me:pw@127.0.0.1:{tunnel.port}"
     settings = Settings(proxy=proxy, ca_bundle=str(tmp_path / "ca"), deadline=0.5)
     fetch = HttpFetcher(settings, Guard((), True))
+    tunnel.proxy_url = proxy
     tunnel.get = lambda url: b"".join(fetch(Request(url, {})).chunks)
     yield tunnel
+    fetch.close()
     tunnel.done.set()
     tunnel.thread.join()
 
@@ -88,3 +90,14 @@ def test_deadlines_and_certificates_hold_in_a_tunnel(tunnel, url, kind):
     with pytest.raises(PageError) as failure:
         tunnel.get(url)
     assert str(failure.value).startswith(kind)
+
+
+@pytest.mark.parametrize("verify_tls", [True, False])
+def test_an_unknown_authority_is_accepted_only_without_verification(tunnel, verify_tls):
+    settings = Settings(proxy=tunnel.proxy_url, verify_tls=verify_tls)
+    with closing(HttpFetcher(settings, Guard((), True))) as fetch:
+        if verify_tls:
+            with pytest.raises(PageError, match="certificate: "):
+                fetch(Request("https://site.test/", {}))
+        else:
+            assert fetch(Request("https://other.test/", {})).status == 200

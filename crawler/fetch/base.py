@@ -5,9 +5,30 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Protocol
 
+# A body is passed on in pieces of about this many bytes.
+CHUNK_SIZE = 256 << 10
 
-class Fields(dict[str, str]):
-    """Headers whose names are in lower case already, and whose values hold no NUL."""
+
+def _join_repeats(header_lines: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """One value for each name."""
+    headers: dict[str, str] = {}
+    for name, value in header_lines:
+        if name not in headers:
+            headers[name] = value
+        elif name == "set-cookie":
+            # A cookie may hold a comma itself.
+            headers[name] += "\n" + value
+        elif name != "location":
+            headers[name] += ", " + value
+    return headers
+
+
+def _tidy(header_lines: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Names in lower case, and no NUL, which PostgreSQL cannot store."""
+    return [
+        (name.lower().replace("\0", " "), value.replace("\0", " ").strip(" \t"))
+        for name, value in header_lines
+    ]
 
 
 def _nothing() -> None:
@@ -16,6 +37,8 @@ def _nothing() -> None:
 
 @dataclass(slots=True)
 class Request:
+    """One request, ready to be sent."""
+
     url: str
     # Complete: credentials and cookies are here if this URL may have them.
     headers: dict[str, str]
@@ -30,17 +53,32 @@ class Request:
 
 @dataclass(slots=True)
 class Response:
+    """One answer. It may hold a connection until its body is read or `close` is called."""
+
     status: int
+    # By lower-case name, with repeats joined. Made from `header_lines` if it is not given.
     headers: Mapping[str, str] = field(default_factory=dict)
     # Decompressed. An iterable is read only as far as the crawl needs it.
     body: bytes | Iterable[bytes] = b""
     # Each Set-Cookie header.
     cookies: list[str] = field(default_factory=list)
     close: Callable[[], None] = _nothing
+    # Every header in order, with repeats apart. Made from `headers` and `cookies` if not given.
+    header_lines: list[tuple[str, str]] = field(default_factory=list)
+    # From the start of the request to the first byte of the answer, if that is known.
+    first_byte_seconds: float | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.headers, Fields):
-            self.headers = {k.lower(): v.replace("\0", " ") for k, v in self.headers.items()}
+        self.header_lines = _tidy(self.header_lines)
+        if not self.headers and self.header_lines:
+            self.headers = _join_repeats(self.header_lines)
+            return
+        given = _tidy(self.headers.items())
+        self.headers = _join_repeats(given)
+        if not self.header_lines:
+            self.header_lines = given
+            if "set-cookie" not in self.headers:
+                self.header_lines += _tidy(("set-cookie", cookie) for cookie in self.cookies)
 
     @property
     def media_type(self) -> str | None:
@@ -53,10 +91,13 @@ class Response:
 
     def buffer(self, most: int) -> int | None:
         """Read ahead. Returns the size of the body if it has ended within `most` bytes."""
-        rest, read, size = iter(self.chunks), [], 0
+        rest = iter(self.chunks)
+        read = []
+        size = 0
         for chunk in rest:
             read.append(chunk)
-            if (size := size + len(chunk)) >= most:
+            size += len(chunk)
+            if size >= most:
                 self.body = chain(read, rest)
                 return None
         self.body = read
@@ -71,5 +112,7 @@ class Response:
 
 
 class Fetcher(Protocol):
+    """Anything that can answer a request: HTTP, a folder, a browser or a plugin."""
+
     def __call__(self, request: Request, /) -> Response:
         """Send one request, and follow no redirect. Called from many threads at once."""

@@ -79,7 +79,13 @@ class BrowserFetcher:
         kept["content-type"] = "text/html; charset=utf-8"
         if visit.left_for:
             kept["refresh"] = f"0; url={visit.left_for}"
-        return Response(200, kept, rendered.encode(errors="replace"))
+        return Response(
+            200,
+            kept,
+            rendered.encode(errors="replace"),
+            header_lines=response.header_lines,
+            first_byte_seconds=response.first_byte_seconds,
+        )
 
     def _launch(self) -> "Browser":
         from playwright.sync_api import Error, sync_playwright

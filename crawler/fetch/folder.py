@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from crawler.config.start import INDEX_NAMES
 from crawler.errors import PageError
-from crawler.fetch.base import Request, Response
+from crawler.fetch.base import CHUNK_SIZE, Request, Response
 from crawler.urls import path_of
 
 # Python's own table, not the machine's, so that every machine gives the same crawl.
@@ -21,7 +21,7 @@ _TYPES = mimetypes.MimeTypes().types_map[True] | {
 def _chunks(path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
-            while chunk := file.read(256 << 10):
+            while chunk := file.read(CHUNK_SIZE):
                 yield chunk
     except OSError as error:
         raise PageError("file", error.strerror or str(error)) from None
