@@ -218,6 +218,23 @@ def test_the_next_address_is_tried_if_one_refuses(fetcher, serve, names):
     assert get(fetcher(), f"http://a.test:{serve({'/': 'hi'}).port}/") == b"hi"
 
 
+@pytest.mark.parametrize("host", ["[::1]", "six.test"])
+def test_an_ipv6_address(fetcher, names, host):
+    names.update({"::1": ["::1"], "six.test": ["::1"]})
+    try:
+        listener = socket.create_server(("::1", 0), family=socket.AF_INET6)
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    with listener, ThreadPoolExecutor(1) as thread:
+        listener.settimeout(5)
+        body = thread.submit(get, fetcher(), f"http://{host}:{listener.getsockname()[1]}/")
+        sock, _ = listener.accept()
+        with sock:
+            sock.recv(4096)
+            sock.sendall(b"HTTP/1.0 200 OK\r\n\r\nhi")
+        assert body.result() == b"hi"
+
+
 def test_a_name_is_looked_up_again_after_a_failure(fetcher, serve, names):
     fetch = fetcher()
     url = f"http://a.test.:{serve({'/': 'hi'}).port}/"
@@ -257,14 +274,14 @@ def test_connections_are_reused_and_bounded_over_many_hosts(fetcher, serve, name
         return [sock for sock in list(site.sockets) if sock.fileno() >= 0]
 
     fetch = fetcher(max_connections=4, workers=1)
-    hosts = [f"h{number}.test" for number in range(60)]
+    hosts = [f"h{number}.test" for number in range(200)]
     names.update(dict.fromkeys(hosts, ("127.0.0.1",)))
     with ThreadPoolExecutor(4) as threads:
         assert set(threads.map(get, [fetch] * 100, [site.url] * 100)) == {b"hi"}
         assert len(site.sockets) <= 4
         urls = [f"http://{host}:{site.port}/" for host in hosts]
         assert set(threads.map(get, [fetch] * len(urls), urls)) == {b"hi"}
-    wait_until(lambda: len(still_open()) <= 8, seconds=5)
+    wait_until(lambda: len(still_open()) <= 4 + 64, seconds=5)
 
 
 def test_close_leaves_nothing_open_and_the_fetcher_works_again(fetcher):

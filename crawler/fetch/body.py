@@ -18,6 +18,8 @@ def limited(chunks: Iterable[bytes], most: int, setting: str, size: int = 0) -> 
 
 
 class Body:
+    """Owns the size, the hash and the kept copy of one body, as its chunks pass through."""
+
     def __init__(self, chunks: Iterable[bytes], keep: bool) -> None:
         self.size = 0
         # Seconds for which the parser kept the download waiting.

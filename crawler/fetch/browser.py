@@ -53,6 +53,8 @@ def _find_program(settings: Settings) -> str:
 
 
 class BrowserFetcher:
+    """Owns Chromium, its thread, and the scripts that pages share."""
+
     def __init__(self, settings: Settings, plain: Fetcher) -> None:
         self._settings, self._plain = settings, plain
         self._program = _find_program(settings)
@@ -120,6 +122,8 @@ class BrowserFetcher:
 
 
 class _Visit:
+    """One page in one tab: answers its requests, and decides when it is finished."""
+
     def __init__(self, request: Request, document: str, scripts: dict[str, Response]) -> None:
         self._request, self._document, self._scripts = request, document, scripts
         self._opened = False

@@ -18,6 +18,8 @@ def _header_value(text: str, setting: str) -> str:
 
 
 class Credentials:
+    """Owns the headers from the settings, and the origins that may be sent the secret ones."""
+
     def __init__(self, settings: Settings, seeds: Iterable[str]) -> None:
         self._public = {
             "User-Agent": settings.user_agent,

@@ -15,6 +15,8 @@ _WORTH_CONTINUING = 256 << 10
 
 
 class Download:
+    """Owns one URL's partial file, and the validator that allows it to be continued."""
+
     def __init__(self, staging: Path, page_id: int, url: str) -> None:
         self._staging, self._page_id = staging, page_id
         self._part = staging / f"{hashlib.sha256(url.encode()).hexdigest()[:32]}.part"

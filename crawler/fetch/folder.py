@@ -28,6 +28,8 @@ def _chunks(path: Path) -> Iterator[bytes]:
 
 
 class FolderFetcher:
+    """Serves the files under one folder, and none outside it."""
+
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
 

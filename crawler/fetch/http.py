@@ -50,6 +50,7 @@ class HttpFetcher:
         try:
             received = self._session.send(prepared, stream=True, proxies={})
         except requests.RequestException as error:
+            # libcurl's own failures are PageErrors already.
             raise PageError("connection", str(error)) from None
 
         transfer: Transfer = received.raw

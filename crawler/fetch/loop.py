@@ -105,6 +105,7 @@ class CurlLoop:
 
     def _watch_socket(self, wish: int, descriptor: int, _multi: object, _data: object) -> None:
         """libcurl says what it waits for on a socket."""
+        # Registered even to be removed, since poll refuses to remove a socket that it lacks.
         self._sockets.register(descriptor, _EVENTS.get(wish, 0))
         if wish == pycurl.POLL_REMOVE:
             self._sockets.unregister(descriptor)

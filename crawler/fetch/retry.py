@@ -67,6 +67,8 @@ def is_overload(error: PageError) -> bool:
 
 
 class RetryPolicy:
+    """The settings' rules for how often to try, and how long to wait in between."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._retrying = Retrying(

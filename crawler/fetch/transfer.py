@@ -75,7 +75,7 @@ class Transfer:
         self._loop.start(self._curl, self._on_end)
         self.header_lines = _HEADER_LINE.findall(self._take().decode("latin-1"))
 
-    def read(self, _size: int | None = None) -> bytes:
+    def read(self) -> bytes:
         """The next chunk of the body, still encoded. Empty at the end."""
         chunk = self._take()
         if not self.has_ended:
@@ -180,7 +180,6 @@ class Transfer:
 
     def _failure(self, code: int, message: str) -> PageError:
         kind = _ERROR_KINDS.get(code, "connection")
-        never_connected = self._heard_at is None and not self._curl.getinfo(pycurl.CONNECT_TIME)
         if code == pycurl.E_COULDNT_CONNECT:
             kind = "connect"
             number = self._socket_error or self._curl.getinfo(pycurl.OS_ERRNO)
@@ -188,8 +187,9 @@ class Transfer:
                 message = os.strerror(number)
         elif code == pycurl.E_OPERATION_TIMEDOUT:
             message = "timed out"
-            if never_connected:
+            if not self._curl.getinfo(pycurl.CONNECT_TIME):
                 kind = "connect"
-        if self._route.proxy and self._heard_at is None and kind in ("connect", "connection"):
+        failed_at_proxy = self._route.proxy and self._heard_at is None
+        if failed_at_proxy and kind in ("connect", "connection"):
             kind = "proxy"
         return PageError(kind, message[:200])

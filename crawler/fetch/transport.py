@@ -23,8 +23,8 @@ from crawler.fetch.transfer import Transfer
 from crawler.urls import origin_of, target_of
 
 _TIMEOUTS_IN_A_DEADLINE = 4
-# Connections that are kept open, for each request that may be in flight.
-_CONNECTIONS_PER_REQUEST = 2
+# Connections that are kept open beyond one for each request that may be in flight.
+_SPARE_CONNECTIONS = 64
 _READ_SIZE = 128 << 10
 # A name with no value keeps libcurl from adding that header by itself.
 _NO_DEFAULT_HEADERS = [b"Accept:", b"Content-Type:", b"Expect:"]
@@ -64,7 +64,7 @@ class CurlAdapter(BaseAdapter):
         self._timeout = settings.timeout
         self._deadline = settings.deadline or _TIMEOUTS_IN_A_DEADLINE * settings.timeout
         most_requests = settings.max_connections // settings.worker_count
-        self._most_connections = _CONNECTIONS_PER_REQUEST * most_requests
+        self._most_connections = most_requests + _SPARE_CONNECTIONS
         self._loop: CurlLoop | None = None
         self._loop_lock = threading.Lock()
 
