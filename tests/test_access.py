@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from crawler.config.model import Settings
-from crawler.engine.toolkit import Toolkit
+from crawler.engine.components import Components
 from crawler.errors import Refused
 from crawler.fetch import guard
 from crawler.fetch.base import Request
@@ -140,11 +140,11 @@ def test_a_public_crawl_connects_only_to_the_public_address_that_it_checked(serv
         return real(name, *arguments, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", resolver)
-    toolkit = Toolkit(Settings(start_urls=[f"http://start.test:{site.port}/"]))
-    assert toolkit.fetch(Request(f"http://rebind.test:{site.port}/", {})).status == 200
+    components = Components(Settings(start_urls=[f"http://start.test:{site.port}/"]))
+    assert components.fetch(Request(f"http://rebind.test:{site.port}/", {})).status == 200
     for host in ("inner.test", "127.0.0.2"):
         with pytest.raises(Refused, match=r"private address 127\.0\.0\.2"):
-            toolkit.fetch(Request(f"http://{host}:{site.port}/", {}))
+            components.fetch(Request(f"http://{host}:{site.port}/", {}))
     assert len(site.seen) == 1
 
 

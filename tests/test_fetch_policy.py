@@ -4,7 +4,6 @@ import time
 
 import pytest
 import requests
-import responses
 
 from crawler.config.model import Settings
 from crawler.engine.commit import Assignment
@@ -14,13 +13,14 @@ from crawler.engine.worker import Worker
 from crawler.model import PageTask, RobotsTask
 from crawler.store.hosts import Host
 from tests.support.engine import NoRules
+from tests.support.mock import mocked_web
 
 URL = "https://site.test/"
 
 
 @pytest.fixture
 def web():
-    with responses.RequestsMock() as mock:
+    with mocked_web() as mock:
         yield mock
 
 

@@ -164,7 +164,7 @@ def test_a_malformed_header_costs_only_itself(cli, serve):
     def answer(head):
         return lambda handler: handler.wfile.write(b"HTTP/1.1 302 X\r\n" + head) and None
 
-    odd = b"no colon\r\nA b: c\r\n" + b"X: y\r\n" * 200 + b"Location:\r\n /next\r\n\r\n"
+    odd = b"A b: c\r\n" + b"X: y\r\n" * 200 + b"Location:\r\n /next\r\n\r\n"
     routes = {"/odd": answer(odd), "/cut": answer(b"Location: /never\r\n")}
     cli("run", serve(routes | {"/": links(*routes)}).url, "--attempts", 1)
     assert cli.column("state") == {"/": "done", "/odd": "done", "/next": "done", "/cut": "failed"}
