@@ -126,6 +126,8 @@ class FetchedPage:
     last_modified: str | None = None
     location: str | None = None
     in_scope: bool = True
+    first_byte_ms: int | None = None
+    response_headers: str | None = None
     compressed: bytes | None = None
     signature: Signature | None = None
     # Its edges: what the parser found, and what the headers add.
@@ -140,6 +142,7 @@ class Revalidation:
 
     etag: str | None
     last_modified: str | None
+    revalidated_headers: str
 
 
 # `deferred` is a 429, and like an outage it uses no attempt.

@@ -18,6 +18,10 @@ _PLAIN_FIELD = re.compile(
 )
 
 
+def is_plain_field(name: str) -> bool:
+    return bool(_PLAIN_FIELD.fullmatch(name))
+
+
 def expand(text: str, setting: str) -> str:
     try:
         return _REFERENCE.sub(lambda reference: os.environ[reference[1]].strip(), text)
@@ -43,7 +47,7 @@ def storable(settings: Settings) -> dict[str, Any]:
     for name, value in settings.headers.items():
         values["headers"][name] = value if is_plain_header(name) else withhold(value)
     for name, value in settings.login.fields.items() if settings.login else ():
-        values["login"]["fields"][name] = value if _PLAIN_FIELD.fullmatch(name) else withhold(value)
+        values["login"]["fields"][name] = value if is_plain_field(name) else withhold(value)
     return values
 
 

@@ -12,7 +12,7 @@ from crawler.fetch.base import Response
 from crawler.fetch.downloads import Download
 from crawler.fetch.retry import RETRIED_STATUSES, StatusError
 from crawler.logs import Log
-from crawler.model import FetchedPage, Outcome, PageTask, Revalidation, Symptom, WitnessTask
+from crawler.model import FetchedPage, Outcome, PageTask, Symptom, WitnessTask
 from crawler.parse.headers import redirect_target
 from crawler.parse.html import TREE_LIMIT
 from crawler.policy.refusals import symptom_of, why_refused
@@ -61,7 +61,7 @@ class PageAttempts:
                 download.discard()
             _raise_unless_final(response, asked_for_range=bool(range_headers))
             if response.status == 304 and conditions:
-                return _unchanged(task, response)
+                return self._outcome(task, response, page=None)
             if in_scope and self._reader.is_ordinary_page(response):
                 size = response.buffer(TREE_LIMIT)
                 if size is not None:
@@ -87,7 +87,8 @@ class PageAttempts:
         self, task: PageTask, response: Response, page: FetchedPage | None
     ) -> Outcome[PageTask]:
         if not page:
-            return _unchanged(task, response)
+            revalidation = self._reader.revalidation(task, response)
+            return Outcome(task, "unchanged", task.old_status, revalidation=revalidation)
         force = self._components.force
         symptom = None if force else symptom_of(task, page, self._is_logged_in)
         if error := why_refused(task, page, symptom, needs_login=self._is_logged_in and not force):
@@ -135,11 +136,3 @@ def _raise_unless_final(response: Response, asked_for_range: bool) -> None:
         raise StatusError(status, response.headers)
     if status == 206 and not asked_for_range:
         raise PageError("connection", "the server sent only a part of the page")
-
-
-def _unchanged(task: PageTask, response: Response) -> Outcome[PageTask]:
-    revalidation = Revalidation(
-        etag=response.headers.get("etag", task.etag),
-        last_modified=response.headers.get("last-modified", task.last_modified),
-    )
-    return Outcome(task, "unchanged", task.old_status, revalidation=revalidation)

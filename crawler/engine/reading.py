@@ -1,5 +1,6 @@
 """Turns a final answer into a page: picks a parser, and reads no more than is needed."""
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -9,7 +10,7 @@ from crawler.fetch.base import Response
 from crawler.fetch.body import Body, limited
 from crawler.fetch.downloads import Download
 from crawler.links import Links
-from crawler.model import HTML_TYPES, FetchedPage, PageTask, Role
+from crawler.model import HTML_TYPES, FetchedPage, PageTask, Revalidation, Role
 from crawler.parse.document import Document, Parser
 from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, reading_headers
 from crawler.parse.sitemap import parse_sitemap
@@ -25,6 +26,7 @@ _HTML_START = re.compile(
     re.IGNORECASE,
 )
 _SITEMAP_ROOT = re.compile(rb"<(?:\w+:)?(?:urlset|sitemapindex)[\s>]")
+_BODY_HEADERS = ("content-length:", "content-type:", "content-encoding:", "transfer-encoding:")
 _XML_TYPES = ("application/xml", "text/xml")
 _GZIP_TYPES = ("application/gzip", "application/x-gzip", "application/octet-stream")
 _SITEMAP_TYPES = (*_XML_TYPES, *_GZIP_TYPES, "text/plain", None)
@@ -54,8 +56,11 @@ class Reader:
             content_type=response.media_type,
             size=response.length,
             reading_headers=reading_headers(headers),
+            response_headers=self._storable_headers(response),
             in_scope=in_scope,
         )
+        if response.first_byte_seconds is not None:
+            page.first_byte_ms = round(1000 * response.first_byte_seconds)
         if response.status in REDIRECTS and "location" in headers:
             apply_location(page, task.url, headers["location"])
         elif response.status < 300:
@@ -69,6 +74,21 @@ class Reader:
             apply_headers(page, task.url, headers)
         self._finish(task, page)
         return page
+
+    def revalidation(self, task: PageTask, response: Response) -> Revalidation:
+        """For an answer that says that the page has not changed."""
+        return Revalidation(
+            etag=response.headers.get("etag", task.etag),
+            last_modified=response.headers.get("last-modified", task.last_modified),
+            revalidated_headers=self._storable_headers(response),
+        )
+
+    def _storable_headers(self, response: Response) -> str:
+        lines = self._components.credentials.without_secrets(response.header_lines)
+        if response.status == 304:
+            # Those would describe the body that was not sent.
+            lines = [line for line in lines if not line.startswith(_BODY_HEADERS)]
+        return json.dumps(lines)
 
     def _choose_parser(
         self, task: PageTask, response: Response, page: FetchedPage

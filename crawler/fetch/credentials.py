@@ -1,13 +1,21 @@
 """Request headers, and which hosts may see the secret ones."""
 
 import base64
+import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from crawler.config.model import Settings, header_text, is_plain_header
-from crawler.config.secrets import expand
+from crawler.config.secrets import expand, is_plain_field
 from crawler.errors import SettingsError
 from crawler.fetch.cookies import Jar, read_cookie_file
-from crawler.urls import host_of, origin_of
+from crawler.urls import host_of, origin_of, without_password
+
+_SECRET_HEADER = re.compile(
+    r"cookie|authorization|authentication-info|(token|secret|password|api-?key|session(-?id)?)$"
+)
+# A shorter one, such as the `1` of `X-Preview: 1`, would be found everywhere.
+_SHORTEST_SECRET = 6
 
 
 def _header_value(text: str, setting: str) -> str:
@@ -15,6 +23,23 @@ def _header_value(text: str, setting: str) -> str:
         return header_text(expand(text, setting))
     except ValueError as error:
         raise SettingsError(f"{setting}: {error}") from None
+
+
+def _secrets(settings: Settings, private_headers: Iterable[str]) -> list[str]:
+    # `Bearer ...` is no secret, but the word after it is.
+    secrets = [value.rpartition(" ")[2] for value in private_headers]
+    if settings.auth:
+        secrets.append(expand(settings.auth, "auth").partition(":")[2])
+    for name, value in settings.login.fields.items() if settings.login else ():
+        typed = expand(value, "login")
+        if not is_plain_field(name):
+            secrets.append(typed)
+    return [secret for secret in secrets if len(secret) >= _SHORTEST_SECRET]
+
+
+@lru_cache(maxsize=1024)
+def _is_secret_header(name: str) -> bool:
+    return bool(_SECRET_HEADER.search(name))
 
 
 class Credentials:
@@ -42,8 +67,7 @@ class Credentials:
             self._private["Authorization"] = f"Bearer {token}"
         self._file_cookies = read_cookie_file(settings.cookies) if settings.cookies else None
         self._logged_in = settings.has_credentials
-        for value in settings.login.fields.values() if settings.login else ():
-            expand(value, "login")
+        self._secrets = _secrets(settings, self._private.values())
         # An http start may move up to https; an https start never down.
         self._trusted = {o for url in seeds for o in (origin_of(url), f"https://{host_of(url)}")}
 
@@ -60,6 +84,18 @@ class Credentials:
             given = [headers["Cookie"]] if "Cookie" in headers else []
             headers["Cookie"] = "; ".join([*given, *cookies.values()])
         return headers
+
+    def without_secrets(self, header_lines: Iterable[tuple[str, str]]) -> list[str]:
+        """A response's headers as `name: value`, apart from cookies and credentials."""
+        lines = [
+            f"{name}: {without_password(value) if '@' in value else value}"
+            for name, value in header_lines
+            if not _is_secret_header(name)
+        ]
+        # Some servers echo the request's headers.
+        for secret in self._secrets:
+            lines = [line for line in lines if secret not in line]
+        return lines
 
     def _allows_plain_cookies(self, url: str) -> bool:
         """A session that was opened with credentials over https is a credential too."""

@@ -122,6 +122,9 @@ pages = Table(
     _required("fetched_at", Double),
     _required("elapsed_ms", Integer),
     Column("login_form", Text),
+    Column("first_byte_ms", Integer),
+    Column("response_headers", Text),
+    Column("revalidated_headers", Text),
 )
 
 edges = Table(
@@ -279,6 +282,7 @@ redirects = _view("redirects", "source target status final_url final_status hops
 broken_urls = _view("broken_urls", "id status error")
 broken_links = _view("broken_links", "source target text status error")
 broken_fragments = _view("broken_fragments", "source target fragment")
+headers = _view("headers", "url name value")
 extracted = _view("extracted", "url name position value")
 
 

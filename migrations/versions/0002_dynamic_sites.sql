@@ -15,6 +15,12 @@ ALTER TABLE frontier ADD COLUMN deferrals
 ALTER TABLE pages RENAME COLUMN headers TO reading_headers;
 ALTER TABLE pages ADD COLUMN login_form
     /* box if it has one beside other content, page if that is all that it is for */ TEXT;
+ALTER TABLE pages ADD COLUMN first_byte_ms
+    /* from the start of the request */ INTEGER;
+ALTER TABLE pages ADD COLUMN response_headers
+    /* a JSON array of "name: value", without cookies and credentials */ TEXT;
+ALTER TABLE pages ADD COLUMN revalidated_headers
+    /* the same, of the latest answer that said that the page is unchanged */ TEXT;
 
 CREATE TABLE checkpoint (
     -- One row while a refresh can still be undone: the `crawl` row as it was. The tables named
@@ -39,3 +45,23 @@ CREATE TABLE checkpoint_anchors AS SELECT * FROM anchors WHERE false;
 CREATE TABLE checkpoint_extractions AS SELECT * FROM extractions WHERE false;
 CREATE INDEX checkpoint_frontier_by_id ON checkpoint_frontier (id);
 CREATE INDEX checkpoint_pages_by_id ON checkpoint_pages (id);
+
+CREATE VIEW headers AS
+    -- The response headers of each URL's last answer, one row a line. Those of a later 304 replace
+    -- the ones of the same name.
+    WITH lines AS (
+        SELECT a.id, a.is_later,
+            substr(each_name.value, 1, $find(each_name.value, ':') - 1) AS name,
+            substr(each_name.value, $find(each_name.value, ':') + 2) AS value
+        FROM (
+            SELECT id, 0 AS is_later, response_headers AS names FROM pages
+            UNION ALL
+            SELECT id, 1, revalidated_headers FROM pages WHERE response_headers IS NOT NULL
+        ) a, $each_name AS each_name
+    )
+    SELECT url, name, value FROM (
+        SELECT f.url, lines.name, lines.value, lines.is_later,
+            max(lines.is_later) OVER (PARTITION BY f.url, lines.name) AS latest
+        FROM lines JOIN frontier f ON f.id = lines.id
+    ) ranked
+    WHERE is_later = latest;
