@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .tools/peers/bin
 PIP := $(BIN)/python -m pip install --quiet
+SMOKE_TESTS := api commit fetch_policy headers parsing wire
 
-.PHONY: run install test lint format lock wheel-check bench bench-scale bench-web bench-store \
+.PHONY: run install test lint format lock wheel-check oldest-check bench bench-scale bench-web bench-store \
 	bench-interfaces chaos image up down
 
 # Crawls the example site, or URL, and prints its tree. It keeps to a database of its own.
@@ -41,6 +42,14 @@ wheel-check: .venv/installed
 	venv/bin/crawler run ./site; \
 	venv/bin/crawler report --format html --output report.html; \
 	venv/bin/crawler report | grep 'Tide tables'
+
+# Runs the quick tests on the oldest version of each dependency that pyproject.toml allows.
+oldest-check: .venv/installed-dev
+	set -e; work=$$(mktemp -d); trap 'rm -rf $$work' EXIT; \
+	$(PYTHON) -m venv $$work; $(BIN)/python -m tests.support.oldest > $$work/oldest.txt; \
+	$$work/bin/pip install --quiet -c $$work/oldest.txt -e '.[postgres,web]' \
+	  hypothesis pytest pytest-timeout pytest-xdist responses; \
+	$$work/bin/pytest -q -n 2 $(addprefix tests/test_,$(addsuffix .py,$(SMOKE_TESTS)))
 
 bench: .venv/installed $(PEERS)/scrapy
 	$(BIN)/python -m benchmarks.compare --peers $(PEERS) $(JOBS)

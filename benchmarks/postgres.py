@@ -20,8 +20,9 @@ def find_programs() -> Path | None:
 
 class PostgresServer:
     def __init__(self, programs: Path, durable: bool = False) -> None:
-        self._programs, self._port, self._names = programs, free_port(), count()
+        self._programs, self.port, self._names = programs, free_port(), count()
         self._folder = Path(tempfile.mkdtemp(prefix="crawler-postgres-"))
+        self.socket_folder = str(self._folder)
         # PostgreSQL refuses to run as root.
         self._user = "postgres" if os.geteuid() == 0 else None
         if self._user:
@@ -29,7 +30,9 @@ class PostgresServer:
         (self._folder / "password").write_text(PASSWORD)
         login = ["-U", "crawler", "--pwfile=password", "-A", "password"]
         self._run("initdb", "-D", "data", "-N", "-E", "UTF8", "--no-locale", *login)
-        self._options = f"-p {self._port} -k '' -h 127.0.0.1" + ("" if durable else " -F")
+        self._options = f"-p {self.port} -k {self.socket_folder} -h 127.0.0.1" + (
+            "" if durable else " -F"
+        )
         self.start()
 
     def _run(self, program: str, *arguments: str) -> None:
@@ -42,13 +45,13 @@ class PostgresServer:
     def stop(self) -> None:
         self._run("pg_ctl", "stop", "-D", "data", "-m", "fast")
 
-    def new_database(self) -> str:
+    def new_database(self, options: str = "") -> str:
         import psycopg
 
-        server = f"postgresql://crawler:{PASSWORD}@127.0.0.1:{self._port}"
+        server = f"postgresql://crawler:{PASSWORD}@127.0.0.1:{self.port}"
         name = f"crawl{next(self._names)}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as db:
-            db.execute(f"CREATE DATABASE {name}")
+            db.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ import pytest
 
 from benchmarks.chaos import chaos
 from benchmarks.harness import children_of
-from tests.support.command import wait_until
+from tests.support.command import obey_permissions, wait_until
 from tests.support.server import fan, links
 
 PAGES = 150
@@ -29,6 +29,9 @@ def once(number):
     return order
 
 die, freeze = once(signal.SIGKILL), once(signal.SIGSTOP)
+
+def by_depth(url, depth):
+    return depth
 
 def poison(url):
     if url.endswith("/7"):
@@ -158,13 +161,6 @@ def test_a_full_disk_stops_the_crawl_until_it_is_mended(cli, site):
 
 
 def test_a_read_only_database(cli, site):
-    def obey_permissions():
-        if os.geteuid() == 0:
-            import ctypes
-
-            # Drop CAP_DAC_OVERRIDE, with which root writes anywhere.
-            ctypes.CDLL(None).prctl(24, 1)
-
     cli("run", site.url, "--max-pages", 3)
     (cli.folder / "crawl.db").chmod(0o444)
     assert "read-only" in cli("resume", status=1, preexec_fn=obey_permissions).stderr
@@ -223,3 +219,38 @@ def test_random_kills():
     verdict = chaos(kills=8, pages=2000, seed=3)
     assert verdict.faults == []
     assert verdict.kills == 8 and verdict.urls > 1900
+
+
+@pytest.fixture
+def spawning(cli):
+    """Workers start as they do on macOS."""
+    cli.env["CRAWLER_START_METHOD"] = "spawn"
+
+
+@pytest.mark.usefixtures("spawning")
+def test_spawned_workers_get_their_settings_and_are_replaced_and_stopped(cli, site):
+    crawl = under_way(cli, site, "--bearer-token", "s3cret", "--order", "faults:by_depth")
+    workers = children_of(crawl.pid)
+    command = subprocess.run(
+        ["ps", "-ww", "-o", "args=", "-p", str(workers[0])], capture_output=True
+    )
+    assert b"run_spawned" in command.stdout and b"s3cret" not in command.stdout
+    os.kill(workers[0], signal.SIGKILL)
+    wait_until(lambda: set(children_of(crawl.pid)) - set(workers))
+    os.killpg(crawl.pid, signal.SIGINT)
+    cli.finish(crawl, 130)
+    cli("resume", "--bearer-token", "s3cret", "--order", "faults:by_depth")
+    assert_whole(cli, site)
+    assert {seen.headers["Authorization"] for seen in site.seen} == {"Bearer s3cret"}
+
+
+@pytest.mark.usefixtures("spawning")
+def test_spawned_workers_do_not_outlive_their_supervisor_and_convert_a_mirror(cli, site):
+    mirror = cli.start("mirror", site.url, "copy", "--workers", 2, "--delay", 0.01)
+    wait_until(lambda: len(site.seen) > 30)
+    workers = children_of(mirror.pid)
+    mirror.kill()
+    mirror.wait()
+    wait_until(lambda: not any(map(is_alive, workers)), seconds=2)
+    assert f"Saved {PAGES + 2} files" in cli("mirror", site.url, "copy", "--workers", 2).stderr
+    assert 'href="deep.html"' in next(cli.folder.glob("copy/*/20.html")).read_text()

@@ -7,7 +7,8 @@ from tests.support.server import links, redirect
 HEAD = (
     'HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: {length}\r\nETag: "1"\r\n'
     'Link: <a>; rel=next\r\nLINK: <b>; rel=prev\r\nX-Empty:\r\nX-Text: a: "b" \\ \xe9\r\n'
-    "Set-Cookie: sid=c00kie\r\nX-CSRF-Token: t0ken\r\nX-Echo: {echo}\r\nCache-Control: no-cache\r\n\r\n"
+    "Set-Cookie: sid=c00kie\r\nX-CSRF-Token: t0ken\r\nX-Echo: {echo}\r\n"
+    "Cache-Control: no-cache\r\n\r\n"
 )
 
 

@@ -1,12 +1,18 @@
 """Several machines on one PostgreSQL. Each `crawler` command here stands for a machine."""
 
 import os
+import shutil
 import signal
+import subprocess
 import time
+from pathlib import Path
+from urllib.parse import quote
 
+import psycopg
 import pytest
 
 import crawler
+from benchmarks.harness import free_port
 from benchmarks.postgres import PASSWORD
 from tests.support.command import wait_until
 from tests.support.server import fan, links
@@ -76,3 +82,64 @@ def test_copy_there_and_back_with_awkward_text(cli, serve, url):
     )
     assert cli.column("status")[long] == 200 and max(site.hits.values()) == 1
     assert "not empty" in cli("copy", url, "first.db", status=1).stderr
+
+
+def crawl_and_report(cli, serve, url, *flags):
+    site = serve(fan(60, delay=0.01) | {"/0": "<title>Café</title>"})
+    summary = cli("run", site.url, "--db", url, "--workers", 3, *flags).stderr
+    assert "61 done" in summary and max(site.hits.values()) == 1 and PASSWORD not in summary
+    assert "Café" in cli("report", "--db", url).stdout
+
+
+def test_a_server_whose_default_is_repeatable_read(cli, serve, url):
+    with psycopg.connect(url, autocommit=True) as db:
+        setting = "default_transaction_isolation = 'repeatable read'"
+        db.execute(f"ALTER DATABASE {db.info.dbname} SET {setting}")
+    crawl_and_report(cli, serve, url)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "postgresql://crawler:{password}@127.0.0.1:{dead},127.0.0.1:{port}/{name}",
+        "postgres://crawler:{password}@/{name}?host={folder}&port={port}",
+        "postgresql://crawler@{quoted}:{port}/{name}?password={password}",
+    ],
+    ids=["several hosts", "socket as a parameter", "socket as the host"],
+)
+def test_every_form_of_address(cli, serve, url, postgres, form):
+    address = form.format(
+        password=PASSWORD,
+        dead=free_port(),
+        port=postgres.port,
+        name=url.rpartition("/")[2],
+        folder=postgres.socket_folder,
+        quoted=quote(postgres.socket_folder, safe=""),
+    )
+    crawl_and_report(cli, serve, address)
+
+
+def test_a_database_that_is_not_in_utf8_is_refused_at_the_start(cli, serve, postgres):
+    site, url = serve(), postgres.new_database("ENCODING 'SQL_ASCII' TEMPLATE template0")
+    assert "encoding SQL_ASCII" in cli("run", site.url, "--db", url, status=1).stderr
+    assert site.seen == []
+
+
+def test_through_pgbouncer_in_transaction_mode(cli, serve, url, postgres):
+    program = shutil.which("pgbouncer", path=f"{os.defpath}:/usr/sbin")
+    if not program:
+        pytest.skip("PgBouncer is not installed")
+    port = free_port()
+    config = Path(postgres.socket_folder, f"pgbouncer-{port}.ini")
+    config.write_text(
+        f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=crawler password={PASSWORD}\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+    )
+    user = "postgres" if os.geteuid() == 0 else None
+    with subprocess.Popen([program, config], user=user, stderr=subprocess.PIPE) as pooler:
+        try:
+            next(line for line in pooler.stderr if b"process up" in line)
+            crawl_and_report(cli, serve, url.replace(f":{postgres.port}/", f":{port}/"))
+        finally:
+            pooler.kill()

@@ -1,5 +1,6 @@
 """Runs the real `crawler` command in a test's own folder."""
 
+import ctypes
 import os
 import signal
 import sqlite3
@@ -16,6 +17,12 @@ def wait_until(condition, seconds=30):
         assert time.monotonic() < give_up, "waited in vain"
         time.sleep(0.01)
     return result
+
+
+def obey_permissions():
+    """For `preexec_fn`. Drops CAP_DAC_OVERRIDE, with which root writes anywhere."""
+    if os.geteuid() == 0:
+        ctypes.CDLL(None).prctl(24, 1)
 
 
 class Cli:
