@@ -14,6 +14,15 @@ class Link(NamedTuple):
     nofollow: int = 0
 
 
+class Span(NamedTuple):
+    """A URL at `text[start:end]`; `href` is that text with its escapes undone."""
+
+    start: int
+    end: int
+    href: str
+    kind: str
+
+
 def from_the_end(hops: Mapping[str, str]) -> list[str]:
     """The sources of redirects, each after the one that it leads to. Loops are left out."""
     sources = defaultdict(list)

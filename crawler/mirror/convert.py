@@ -9,9 +9,8 @@ from urllib.parse import quote
 from w3lib.encoding import html_body_declared_encoding, read_bom, to_unicode
 
 from crawler.parse.css import css_encoding
-from crawler.parse.html import base_url
 from crawler.parse.markup import base_hrefs, rewrite_css, rewrite_html
-from crawler.parse.resolver import PADDING, Resolver
+from crawler.parse.resolver import PADDING, Resolver, base_url
 from crawler.store.queries import Entry
 from crawler.urls import drop_parameters
 

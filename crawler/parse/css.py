@@ -8,14 +8,13 @@ from collections.abc import Iterator
 
 from w3lib.encoding import http_content_type_encoding, read_bom, resolve_encoding, to_unicode
 
-from crawler.links import Link
+from crawler.links import Link, Span
 from crawler.model import Parsed
-from crawler.parse.attributes import Span
 from crawler.parse.document import Document
 from crawler.parse.resolver import Resolver
 
-# Rules out most pages cheaply. It begins with the bracket, as a literal start is found fastest.
-CSS_URL_HINT = r"\((?:(?<=[uU][rR][lL]\()|(?<=-set\())"
+# Rules out most styles cheaply.
+_MAY_HAVE_URL = re.compile(r"url\(|image-set\(|@import", re.IGNORECASE)
 _TOKEN = re.compile(
     r"""/\*.*?(?:\*/|\Z)
       | "(?P<double>(?:[^"\\\n]++|\\.)*+)"?
@@ -39,6 +38,8 @@ def _unescape(found: re.Match[str]) -> str:
 
 
 def css_urls(css: str) -> Iterator[Span]:
+    if not _MAY_HAVE_URL.search(css):
+        return
     # For each open bracket, whether a string directly inside it is a URL.
     takes_url = [False]
     after_import = False

@@ -1,5 +1,6 @@
 """What a parser is given, and what it must look like."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,6 +12,8 @@ from crawler.model import Parsed
 
 @dataclass(slots=True)
 class Document:
+    """One answer's body, with what a parser needs to know about it."""
+
     url: str
     content_type: str
     # The body as it arrives, after decompression. It can be read once.
@@ -26,7 +29,8 @@ class Document:
         head = []
         for chunk in self.chunks:
             head.append(chunk)
-            if (size := size - len(chunk)) <= 0:
+            size -= len(chunk)
+            if size <= 0:
                 break
         return b"".join(head)
 
@@ -35,6 +39,24 @@ class Document:
             raise Refused("max_links", f"more than {self.settings.max_links:,} links or anchors")
 
 
+class Deadline:
+    """The CPU time that the current thread may still spend on one page."""
+
+    def __init__(self, seconds: float = Settings.model_fields["max_parse_time"].default) -> None:
+        self.seconds = seconds
+        self._end = time.thread_time() + seconds
+
+    def spend(self, seconds: float) -> None:
+        """Counts time that another process took."""
+        self._end -= seconds
+
+    def check(self) -> None:
+        if time.thread_time() > self._end:
+            raise Refused("max_parse_time", f"over {self.seconds:g} s to parse")
+
+
 class Parser(Protocol):
+    """Reads the documents of one media type. It is called from several threads."""
+
     def __call__(self, document: Document, /) -> Parsed:
         """Find the links in a document. They may be relative to its URL."""

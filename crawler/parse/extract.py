@@ -2,42 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
 
 from cssselect import HTMLTranslator, SelectorError
 from lxml import etree
+from w3lib.encoding import html_encoding
 
-from crawler.errors import SettingsError
+from crawler.errors import Refused, SettingsError
 from crawler.model import Parsed
-from crawler.parse.document import Document
-from crawler.parse.html import parse_html
-from crawler.parse.visible import parse_tree
+from crawler.parse.document import Deadline, Document
+from crawler.parse.html import parse_tree
+from crawler.parse.lxml_view import lxml_view
+from crawler.parse.tree import Tree
 
 _LOOKS_LIKE_XPATH = re.compile(r"\.?/|\(|[a-z-]+\(")
-_CSS_SUFFIX = re.compile(r"::(?:text|attr\(([\w-]+)\))$")
-
-
-def _compile(name: str, selector: str) -> etree.XPath:
-    path = selector = selector.strip()
-    try:
-        if not _LOOKS_LIKE_XPATH.match(selector):
-            path = HTMLTranslator().css_to_xpath(_CSS_SUFFIX.sub("", selector))
-            if (suffix := _CSS_SUFFIX.search(selector)) and suffix[1]:
-                path = f"({path})/@{suffix[1]}"
-        compiled = etree.XPath(path, smart_strings=False)
-        compiled(etree.Element("html"))
-    except (SelectorError, etree.XPathError) as error:
-        raise SettingsError(f"extract: {name}: bad selector {selector!r} ({error})") from None
-    return compiled
-
-
-def _as_text(match: Any) -> str:
-    if isinstance(match, etree._Element):
-        match = etree.tostring(match, method="text", encoding=str, with_tail=False)
-    elif isinstance(match, float) and match.is_integer():
-        match = int(match)
-    return " ".join(str(match).split())
+_CSS_SUFFIX = re.compile(r"::(?:text|attr\((?P<attribute>[\w-]+)\))$")
 
 
 class ExtractingParser:
@@ -47,17 +25,62 @@ class ExtractingParser:
         self._paths = {name: _compile(name, selector) for name, selector in selectors.items()}
 
     def __call__(self, document: Document) -> Parsed:
+        """Selectors need a tree, so a page is refused if its tree would cost too much."""
         body = document.read()
-        parsed = parse_html(replace(document, chunks=iter([body])))
-        parsed.values = self.values_in(body, parsed.encoding)
+        encoding = html_encoding(document.content_type, body, url=document.url)
+        tree = Tree(body, encoding, Deadline(document.settings.max_parse_time))
+        parsed = parse_tree(document, tree)
+        parsed.values = self._values(tree)
         return parsed
 
     def values_in(self, body: bytes, encoding: str | None) -> dict[str, list[str]]:
-        if not self._paths or (root := parse_tree(body, encoding)) is None:
+        """For a stored page. Empty if its tree would cost too much."""
+        if not self._paths:
             return {}
-        values = {}
+        try:
+            return self._values(Tree(body, encoding))
+        except Refused:
+            return {}
+
+    def _values(self, tree: Tree) -> dict[str, list[str]]:
+        root = lxml_view(tree)
+        values: dict[str, list[str]] = {}
         for name, path in self._paths.items():
-            result = path(root)
-            matches = result if isinstance(result, list) else [result]
-            values[name] = [text for text in map(_as_text, matches) if text]
+            matches = path(root)
+            if not isinstance(matches, list):
+                matches = [matches]
+            values[name] = []
+            for match in matches:
+                tree.deadline.check()
+                if text := _as_text(match):
+                    values[name].append(text)
         return values
+
+
+def _compile(name: str, selector: str) -> etree.XPath:
+    selector = selector.strip()
+    try:
+        compiled = etree.XPath(_as_xpath(selector), smart_strings=False)
+        # Some mistakes, such as an unknown function, show only when it runs.
+        compiled(etree.Element("html"))
+    except (SelectorError, etree.XPathError) as error:
+        raise SettingsError(f"extract: {name}: bad selector {selector!r} ({error})") from None
+    return compiled
+
+
+def _as_xpath(selector: str) -> str:
+    if _LOOKS_LIKE_XPATH.match(selector):
+        return selector
+    path = HTMLTranslator().css_to_xpath(_CSS_SUFFIX.sub("", selector))
+    suffix = _CSS_SUFFIX.search(selector)
+    if suffix and suffix["attribute"]:
+        return f"({path})/@{suffix['attribute']}"
+    return path
+
+
+def _as_text(match: object) -> str:
+    if etree.iselement(match):
+        match = etree.tostring(match, method="text", encoding=str, with_tail=False)
+    elif isinstance(match, float) and match.is_integer():
+        match = int(match)
+    return " ".join(str(match).split())

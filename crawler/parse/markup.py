@@ -1,160 +1,280 @@
 """Finds, and can replace, the URLs in the source text of a page or stylesheet.
 
-lxml gives no positions, so this reads the tags itself. It serves `check`, which needs lines,
-and `mirror`, which must leave every other byte as it was.
+A tree has no positions, so this reads the tags itself. It serves `check`, which needs lines,
+and `mirror`, which must leave every other byte as it was. Unlike the tree, it also gives the
+URLs in templates, because a script may bring those into the page.
 """
 
 import html
 import re
 from collections.abc import Callable, Iterable, Iterator
 from html.entities import html5
+from typing import NamedTuple
 
-from crawler.parse.attributes import URL_TAGS, Span, attribute_urls
-from crawler.parse.css import CSS_URL_HINT, css_urls
+from crawler.links import Span
+from crawler.parse.css import css_urls
+from crawler.parse.rules import (
+    ANY_TAG_ATTRIBUTES,
+    LINK_MODIFIERS,
+    MEANINGFUL_TAGS,
+    UNFOLLOWED_ATTRIBUTES,
+    attribute_urls,
+)
+from crawler.parse.syntax import FOREIGN_ROOTS, RAW_TEXT_TAGS, Context, html_name, is_xhtml
 
 # Given an href and its position, returns what to put in its place, or None to keep it.
 Replacer = Callable[[str, int], str | None]
-_Edit = tuple[int, int, str]
 
-_REST = r"""(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+'|[^\s>]*+))*+"""
-_RAW_TEXT = "script|style|textarea|title|xmp|iframe|noembed|noframes"
-_COMMENT = r"<!--(?:-?>|.*?(?:--!?>|\Z))"
-
-
-def _tag_pattern(names: str) -> re.Pattern[str]:
-    """Matches up to and including the next tag of these names. `plain` is the common link."""
-    return re.compile(
-        rf"""(?:[^<]++|<(?![a-z]|!--)|<(?!(?:{names})[\s/>])[a-z]{_REST}|{_COMMENT})*+
-        (?:<a\ href="(?P<plain>[^"&]*+)"(?P<more>{_REST})
-          |<(?P<name>[a-z][^\s/>]*+)(?P<attributes>{_REST})>?
-          |\Z)""",
-        re.IGNORECASE | re.DOTALL | re.VERBOSE | re.ASCII,
-    )
+_FLAGS = re.IGNORECASE | re.DOTALL | re.VERBOSE | re.ASCII
+_SPACE = r"\t\n\f\r\ "
+_NAME = rf"[a-z][^{_SPACE}/>]*+"
+_ATTRIBUTE_NAME = rf"[^{_SPACE}/>][^{_SPACE}/>=]*+"
+_EQUALS = rf"[{_SPACE}]*+=[{_SPACE}]*+"
+_VALUE = rf"""(?:"[^"]*+"?|'[^']*+'?|[^{_SPACE}>]*+)"""
+_ATTRIBUTE = re.compile(rf"({_ATTRIBUTE_NAME})(?:{_EQUALS}({_VALUE}))?", _FLAGS)
+_COMMENT = r"!--(?:-?>|.*?(?:--!?>|\Z))"
+# Such as <!DOCTYPE html> and <?xml ...?>.
+_BOGUS_COMMENT = r"(?:[!?]|/(?![a-z]))[^>]*+"
+_CDATA = r"(?-i:!\[CDATA\[).*?(?:\]\]>|\Z)"
 
 
-_URL_TAG = _tag_pattern("|".join([*URL_TAGS, "meta", "base", "form", _RAW_TEXT]))
-_ANY_TAG = _tag_pattern(r"[a-z][^\s/>]*+")
-_ATTRIBUTE = re.compile(
-    r"""([^\s/>][^\s/>=]*+)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]*+))?""", re.ASCII
+def _attributes_pattern(unless: Iterable[str] = ()) -> str:
+    """Matches a tag's attributes and any closing slash, but stops at one of these names."""
+    stops = "".join(f"(?!{re.escape(name)}[{_SPACE}=])" for name in sorted(unless))
+    return rf"(?:[{_SPACE}/]*+{stops}{_ATTRIBUTE_NAME}(?:{_EQUALS}{_VALUE})?+)*+[{_SPACE}/]*+"
+
+
+_ATTRIBUTES = _attributes_pattern()
+_TAG = rf"<(?P<slash>/?)(?P<name>{_NAME})(?P<attributes>{_ATTRIBUTES})>"
+_READ_TAGS = {*MEANINGFUL_TAGS, *UNFOLLOWED_ATTRIBUTES, *RAW_TEXT_TAGS, *FOREIGN_ROOTS, "template"}
+# Each of these two passes over what does not matter, and matches the tag after that.
+# `plain` is the href of the most common link, which needs no closer look.
+_NEXT_IN_HTML = re.compile(
+    rf"""(?:[^<]++
+          |<(?:/(?!template[{_SPACE}/>]){_NAME}(?:>|{_ATTRIBUTES}>)
+              |(?!(?:{"|".join(sorted(_READ_TAGS))})[{_SPACE}/>])
+               {_NAME}(?:>|{_attributes_pattern(unless=ANY_TAG_ATTRIBUTES)}>)
+              |{_COMMENT}|{_BOGUS_COMMENT}|(?![a-z/]))
+        )*+
+        (?:<a\ href="(?P<plain>[^"&\0]*+)"(?:>|{_attributes_pattern(unless=LINK_MODIFIERS)}>)
+          |{_TAG})""",
+    _FLAGS,
 )
-_RAW_TEXT_ENDS = {
-    name: re.compile(rf"</{name}[\s/>]|\Z", re.IGNORECASE) for name in _RAW_TEXT.split("|")
-}
-_ENTITY = re.compile(r"&(?:#\w{1,12};?|(\w+;|\w++(?!=)))", re.ASCII)
+_NEXT_IN_DRAWING = re.compile(
+    rf"(?:[^<]++|<(?:{_COMMENT}|{_CDATA}|{_BOGUS_COMMENT}|(?![a-z/])))*+{_TAG}", _FLAGS
+)
+_TEXT_IN_DRAWING = re.compile(rf"(?:[^<]++|<(?:{_CDATA}|(?![a-z/!?])))*+", _FLAGS)
+_END_TAGS = {tag: re.compile(rf"</{tag}[{_SPACE}/>]", _FLAGS) for tag in RAW_TEXT_TAGS}
+_SCRIPT_MARK = re.compile(rf"<!(?=--)|-->|</?script[{_SPACE}/>]", _FLAGS)
+_ENTITY = re.compile(r"&(?:\#x[0-9a-f]{1,12};?|\#\d{1,12};?|([a-z\d]++(?:;|(?!=))))", _FLAGS)
 _CSS_UNSAFE = re.compile(r"""[\s"'()\\<]""")
-_MAY_HAVE_CSS_URL = re.compile(CSS_URL_HINT)
 _BASE = re.compile(r"<[bB][aA][sS][eE][\s/]")
 
 
-def _unescape(value: str) -> str:
-    """In an attribute, `&copy=2` is no entity."""
-    return _ENTITY.sub(lambda m: html5.get(m[1], m[0]) if m[1] else html.unescape(m[0]), value)
+class _Edit(NamedTuple):
+    """Puts `new` in the place of `text[start:end]`."""
+
+    start: int
+    end: int
+    new: str
 
 
-def _tags(text: str) -> Iterator[tuple[re.Match[str], int]]:
-    """Each tag that may hold a URL, and where its raw text ends."""
-    styled = _MAY_HAVE_CSS_URL.search(text)
-    match, position = (_ANY_TAG if styled else _URL_TAG).match, 0
-    while (tag := match(text, position)) and tag.lastgroup:
-        position = tag.end()
-        if tag.lastgroup != "more" and (ends := _RAW_TEXT_ENDS.get(tag["name"].lower())):
-            position = end.start() if (end := ends.search(text, position)) else len(text)
-        yield tag, position
+class _Tag:
+    """A start tag in the source: its attributes' values, and the place of each."""
 
-
-class _Attributes:
-    def __init__(self, text: str, start: int, end: int) -> None:
+    def __init__(self, found: re.Match[str]) -> None:
+        self.name = found["name"].lower()
+        self.end = found.end()
+        # Where the text that the element holds directly ends, if it is raw text or a <style>.
+        self.text_end = self.end
+        self.is_foreign = False
+        self.is_inert = False
         self.places: dict[str, re.Match[str]] = {}
         self.values: dict[str, str] = {}
-        for found in _ATTRIBUTE.finditer(text, start, end):
-            if (name := found[1].lower()) not in self.places:
-                written = found[2] or ""
-                quoted = len(written) > 1 and written[0] == written[-1] and written[0] in "\"'"
-                self.places[name] = found
-                value = written[1:-1] if quoted else written
-                self.values[name] = _unescape(value) if "&" in value else value
+        last_end = found.start("attributes")
+        for attribute in _ATTRIBUTE.finditer(found.string, last_end, found.end("attributes")):
+            name = attribute[1].lower()
+            if name not in self.places:
+                self.places[name] = attribute
+                self.values[name] = _value(attribute[2] or "")
+            last_end = attribute.end()
+        # In <a href=x/>, the slash is part of the value.
+        self.is_self_closed = found.string.endswith("/>", last_end, self.end)
 
     def removal(self, name: str) -> list[_Edit]:
-        return [(*self.places[name].span(), "")] if name in self.places else []
+        if name not in self.places:
+            return []
+        return [_Edit(self.places[name].start(), self.places[name].end(), "")]
+
+
+def _value(written: str) -> str:
+    if written.startswith(('"', "'")):
+        written = written[1:-1]
+    if "&" in written:
+        written = _ENTITY.sub(_character, written)
+    return written.replace("\0", "\ufffd")
+
+
+def _character(entity: re.Match[str]) -> str:
+    """In an attribute, neither `&copy=2` nor `&copyright` holds an entity."""
+    if entity[1]:
+        return html5.get(entity[1], entity[0])
+    return html.unescape(entity[0])
+
+
+def _tags(text: str) -> Iterator[_Tag | re.Match[str]]:
+    """Each start tag that may hold a URL. For a plain link, only the match that found it."""
+    context = Context()
+    slash_ends_raw_text = is_xhtml(text)
+    position = 0
+    while True:
+        pattern = _NEXT_IN_DRAWING if context.in_drawing else _NEXT_IN_HTML
+        found = pattern.match(text, position)
+        if not found:
+            return
+        position = found.end()
+        if found.lastgroup == "plain":
+            yield found
+            continue
+        if found["slash"]:
+            context.end(found["name"].lower())
+            continue
+
+        tag = _Tag(found)
+        tag.is_inert = context.inert_templates > 0
+        tag.is_foreign = context.start(tag.name, tag.values)
+        if not tag.is_foreign:
+            tag.name = html_name(tag.name)
+        if tag.is_self_closed and (tag.is_foreign or slash_ends_raw_text):
+            context.end(tag.name)
+        elif tag.name in RAW_TEXT_TAGS:
+            position = tag.text_end = _text_end(text, tag)
+        yield tag
+
+
+def _text_end(text: str, tag: _Tag) -> int:
+    if tag.is_foreign:
+        found = _TEXT_IN_DRAWING.match(text, tag.end)
+    elif tag.name == "plaintext":
+        found = None
+    elif tag.name == "script":
+        found = _script_end_tag(text, tag.end)
+    else:
+        found = _END_TAGS[tag.name].search(text, tag.end)
+    if not found:
+        return len(text)
+    return found.end() if tag.is_foreign else found.start()
+
+
+def _script_end_tag(text: str, start: int) -> re.Match[str] | None:
+    """After `<!-- <script>` in a script, a `</script>` ends only that inner one."""
+    in_comment = False
+    in_inner_script = False
+    for mark in _SCRIPT_MARK.finditer(text, start):
+        if mark[0] == "<!":
+            in_comment = True
+        elif mark[0] == "-->":
+            in_comment = False
+            in_inner_script = False
+        elif not mark[0].startswith("</"):
+            in_inner_script = in_comment
+        elif in_inner_script:
+            in_inner_script = False
+        else:
+            return mark
+    return None
 
 
 def base_hrefs(text: str) -> Iterator[str]:
-    for tag, _ in _tags(text) if _BASE.search(text) else ():
-        if (tag["name"] or "").lower() == "base":
-            values = _Attributes(text, *tag.span("attributes")).values
-            if "href" in values:
-                yield values["href"]
+    if not _BASE.search(text):
+        return
+    for tag in _tags(text):
+        if isinstance(tag, _Tag) and tag.name == "base" and not tag.is_inert:
+            href = tag.values.get("href")
+            if href is not None:
+                yield href
 
 
-def _apply(text: str, edits: Iterable[_Edit]) -> str:
-    pieces, position = [], 0
-    for start, end, replacement in edits:
-        pieces += [text[position:start], replacement]
-        position = end
-    return "".join([*pieces, text[position:]])
+def rewrite_css(text: str, replace: Replacer, offset: int = 0) -> str:
+    """`offset` is added to the positions that `replace` is told."""
+    return _apply(text, _span_edits(css_urls(text), replace, offset, is_css=True))
 
 
-def _span_edits(
-    spans: Iterable[Span], replace: Replacer, offset: int, css: bool
-) -> Iterator[_Edit]:
+def rewrite_html(text: str, replace: Replacer, offset: int = 0) -> str:
+    """Also removes what would keep rewritten links from working: <base href> and integrity."""
+    edits: list[_Edit] = []
+    for tag in _tags(text):
+        if isinstance(tag, _Tag):
+            edits += _attribute_edits(tag, replace, offset)
+            if tag.name == "style":
+                edits.append(_stylesheet_edit(text, tag, replace, offset))
+            continue
+        start, end = tag.span("plain")
+        new = replace(tag["plain"], offset + start)
+        if new is not None:
+            edits.append(_Edit(start, end, html.escape(new)))
+    return _apply(text, edits)
+
+
+def _attribute_edits(tag: _Tag, replace: Replacer, offset: int) -> list[_Edit]:
+    spans: dict[str, list[Span]] = {}
+    for name, span in attribute_urls(tag.name, tag.values):
+        spans.setdefault(name, []).append(span)
+    unfollowed = UNFOLLOWED_ATTRIBUTES.get(tag.name)
+    if unfollowed and tag.values.get(unfollowed):
+        href = tag.values[unfollowed]
+        spans.setdefault(unfollowed, [Span(0, len(href), href, "link")])
+
+    edits = []
+    for name, found in spans.items():
+        place = tag.places[name]
+        # An attribute without a value has only its name's position.
+        value_start = max(place.start(2), place.start())
+        changes = _span_edits(found, replace, offset + value_start, is_css=name == "style")
+        if changes:
+            value = html.escape(_apply(tag.values[name], changes))
+            edits.append(_Edit(place.start(), place.end(), f'{place[1]}="{value}"'))
+    if tag.name == "base":
+        edits += tag.removal("href")
+    if spans and tag.name in ("link", "script", "img"):
+        # From file:// a browser refuses whatever it would have to check.
+        edits += tag.removal("integrity") + tag.removal("crossorigin")
+    return sorted(edits)
+
+
+def _stylesheet_edit(text: str, tag: _Tag, replace: Replacer, offset: int) -> _Edit:
+    written = text[tag.end : tag.text_end]
+    # In SVG a stylesheet is ordinary text, in which entities count.
+    has_entities = tag.is_foreign and "<![CDATA[" not in written
+    css = html.unescape(written) if has_entities else written
+    new = rewrite_css(css, replace, offset + tag.end)
+    if new == css:
+        new = written
+    elif has_entities:
+        new = html.escape(new, quote=False)
+    return _Edit(tag.end, tag.text_end, new)
+
+
+def _span_edits(spans: Iterable[Span], replace: Replacer, offset: int, is_css: bool) -> list[_Edit]:
+    edits = []
     for span in spans:
-        if (new := replace(span.href, offset + span.start)) is not None:
-            yield span.start, span.end, _CSS_UNSAFE.sub(_css_escape, new) if css else new
+        new = replace(span.href, offset + span.start)
+        if new is not None:
+            if is_css:
+                new = _CSS_UNSAFE.sub(_css_escape, new)
+            edits.append(_Edit(span.start, span.end, new))
+    return edits
 
 
 def _css_escape(character: re.Match[str]) -> str:
     return f"\\{ord(character[0]):06x}"
 
 
-def rewrite_css(text: str, replace: Replacer, offset: int = 0) -> str:
-    return _apply(text, _span_edits(css_urls(text), replace, offset, css=True))
-
-
-def rewrite_html(text: str, replace: Replacer, offset: int = 0) -> str:
-    """Also removes what would keep rewritten links from working: <base href> and integrity."""
-    edits: list[_Edit] = []
-    for tag, text_end in _tags(text):
-        if (href := tag["plain"]) is not None:
-            start = tag.start("plain")
-            if (new := replace(href, offset + start)) is not None:
-                edits.append((start, start + len(href), html.escape(new)))
-            if "(" in tag["more"]:
-                edits += _tag_edits("span", _Attributes(text, *tag.span("more")), replace, offset)
-            continue
-        name = tag["name"].lower()
-        if _may_hold_url(name, tag["attributes"]):
-            edits += _tag_edits(name, _Attributes(text, *tag.span("attributes")), replace, offset)
-        if name == "style":
-            css = rewrite_css(text[tag.end() : text_end], replace, offset + tag.end())
-            edits.append((tag.end(), text_end, css))
-    return _apply(text, edits)
-
-
-def _may_hold_url(tag: str, attributes: str) -> bool:
-    if tag == "meta":
-        return "http-equiv" in (lowered := attributes.lower()) or "style" in lowered
-    return tag in URL_TAGS or tag in ("base", "form") or "(" in attributes
-
-
-def _tag_edits(tag: str, attributes: _Attributes, replace: Replacer, offset: int) -> list[_Edit]:
-    values = attributes.values
-    spans: dict[str, list[Span]] = {}
-    for name, span in attribute_urls(tag, values):
-        spans.setdefault(name, []).append(span)
-    # The crawl does not follow these, but they too must lead somewhere from a copy.
-    if (other := {"form": "action", "link": "href"}.get(tag)) and values.get(other):
-        spans.setdefault(other, [Span(0, len(values[other]), values[other], "link")])
-    if "(" in values.get("style", ""):
-        spans["style"] = list(css_urls(values["style"]))
-    edits = attributes.removal("href") if tag == "base" else []
-    for name, found in spans.items():
-        place = attributes.places[name]
-        start = offset + max(place.start(2), place.start())
-        if changes := list(_span_edits(found, replace, start, css=name == "style")):
-            edits.append(
-                (*place.span(), f'{place[1]}="{html.escape(_apply(values[name], changes))}"')
-            )
-    if spans and tag in ("link", "script", "img"):
-        # From file:// a browser refuses whatever it would have to check.
-        edits += attributes.removal("integrity") + attributes.removal("crossorigin")
-    return sorted(edits)
+def _apply(text: str, edits: Iterable[_Edit]) -> str:
+    pieces = []
+    position = 0
+    for edit in edits:
+        pieces += [text[position : edit.start], edit.new]
+        position = edit.end
+    pieces.append(text[position:])
+    return "".join(pieces)

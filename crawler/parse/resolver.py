@@ -1,7 +1,7 @@
 """Resolves the hrefs of a document, and remembers the results for the documents near it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from urllib.parse import quote, unquote
 
 from crawler.urls import directory_of, origin_of, resolve
@@ -87,6 +87,14 @@ class Resolver:
             cache[address] = shared[rest] = url
             _resolved.size += 1
         return url
+
+
+def base_url(page_url: str, base_hrefs: Iterable[str]) -> str:
+    """What a page's links are relative to. Only its first <base href> counts."""
+    href = next(iter(base_hrefs), "")
+    if not href:
+        return page_url
+    return resolve(page_url, href) or page_url
 
 
 def fragment_name(fragment: str) -> str:

@@ -1,70 +1,176 @@
-"""The parts of an HTML page that matter to a crawler, as a tree or a stream gives them."""
+"""Gathers what the rules find in a page's elements, whether a tree or a stream gives them."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from itertools import compress
+from urllib.parse import unquote
 
-from crawler.parse.attributes import URL_TAGS, is_action, is_nofollow
-from crawler.parse.robots import PRODUCT_TOKEN
+from crawler.links import Link, Links
+from crawler.model import Parsed
+from crawler.parse.css import css_urls
+from crawler.parse.document import Document
+from crawler.parse.resolver import Resolver, base_url
+from crawler.parse.robots import apply_directives
+from crawler.parse.rules import (
+    ANY_TAG_ATTRIBUTES,
+    LINK_MODIFIERS,
+    LONGEST_LINK_TEXT,
+    MEANINGFUL_TAGS,
+    Meaning,
+    meaning_of,
+)
+from crawler.urls import without_password
 
+# Of a title, and of a link's text before its white space is tidied.
 LONGEST_TEXT = 1000
 MOST_VISIBLE_TEXT = 200_000
-# The tags besides <a> that a scan must see.
-OTHER_TAGS = URL_TAGS - {"a"} | {"base", "meta", "style", "title"}
-# Stands before the href of a nofollow link. No text from lxml holds a NUL.
-NOFOLLOW_MARK = "\0"
-# A tag, and then each attribute as (name, value).
-Element = tuple[Any, ...]
+# Stands before the href of a nofollow link. No attribute's value holds a NUL.
+_NOFOLLOW_MARK = "\0"
+_ANY_TAG_ATTRIBUTES = frozenset(ANY_TAG_ATTRIBUTES)
+_ASCII_SPACE = re.compile("[\t\n\f\r ]+")
+
+# An attribute that is written without a value has None.
+_Written = Mapping[str, str | None]
+# A tag and its attributes, in a form that can be a key.
+_Element = tuple[str, tuple[tuple[str, str | None], ...]]
+
+# A site's pages share most of their elements, so meanings are kept from page to page.
+_meanings: dict[_Element, Meaning] = {}
+_MOST_CACHED = 4000
+_LONGEST_CACHED = 1000
 
 
-@dataclass(slots=True)
+def _cached_meaning(element: _Element) -> Meaning:
+    meaning = _meanings.get(element)
+    if meaning is None:
+        tag, attributes = element
+        meaning = meaning_of(tag, {name: value or "" for name, value in attributes})
+        if len(_meanings) > _MOST_CACHED:
+            _meanings.clear()
+        if len(repr(element)) < _LONGEST_CACHED:
+            _meanings[element] = meaning
+    return meaning
+
+
 class Scan:
-    encoding: str
-    # The href of each <a>, with the text of the first such link that has any.
-    links: dict[str, str] = field(default_factory=dict)
-    has_nofollow: bool = False
-    # The href of each <a> that acts. Those are not in `links`.
-    actions: list[str] = field(default_factory=list)
-    others: list[Element] = field(default_factory=list)
-    ids: list[str] = field(default_factory=list)
-    # Of <a name=...>.
-    names: list[str] = field(default_factory=list)
-    style_sheets: list[str] = field(default_factory=list)
-    style_attributes: list[str] = field(default_factory=list)
-    title: str | None = None
-    text: str = ""
+    """The findings for one page. A reader adds each element, and `finish` resolves the URLs."""
 
-    @property
-    def anchor_count(self) -> int:
-        return len(self.ids) + len(self.names)
+    def __init__(self, document: Document, encoding: str) -> None:
+        self._document = document
+        self._encoding = encoding
+        # Those of the elements that speak for the whole page, such as <base>.
+        self._page_meanings: list[Meaning] = []
+        self._ids: dict[str, None] = {}
+        self._names: dict[str, None] = {}
+        # The URLs that are not an <a>'s own, as written.
+        self._other_links: dict[Link, None] = {}
+        # For each href of an <a>, the text of the first such link that has any.
+        self.link_texts: dict[str, str] = {}
+        self.title: str | None = None
+        self.visible_text = ""
+        self.password_fields = 0
+        # The href of the refresh that a browser obeys: the first one outside <noscript>.
+        self.redirect: str | None = None
+        self.in_noscript = False
 
-    def key_for(self, attributes: Mapping[str, str]) -> str | None:
-        """The key in `links` for an <a> with an href. None for one that acts, which is noted."""
-        href = attributes["href"]
-        if is_action(attributes):
-            self.actions.append(href)
-            return None
-        if not is_nofollow(attributes.get("rel", "")):
-            return href
-        self.has_nofollow = True
-        return NOFOLLOW_MARK + href
+    def add(self, tag: str, attributes: _Written) -> str | None:
+        """For a link, returns the key in `link_texts` under which the reader puts its text."""
+        element_id = attributes.get("id")
+        if element_id:
+            self._ids[element_id] = None
+        if tag == "a" and "href" in attributes and LINK_MODIFIERS.isdisjoint(attributes):
+            return attributes["href"] or ""
+        if tag in MEANINGFUL_TAGS or not _ANY_TAG_ATTRIBUTES.isdisjoint(attributes):
+            return self._add_by_the_rules(tag, attributes)
+        return None
 
-    def add_text(self, tag: str, text: str, inside: str) -> None:
-        """For <style> and <title>. `inside` is the nearest <svg> or <noscript>, if any."""
-        if tag == "style":
-            self.style_sheets.append(text)
-        elif self.title is None and inside != "svg":
-            self.title = text
+    def _add_by_the_rules(self, tag: str, attributes: _Written) -> str | None:
+        meaning = _cached_meaning((tag, tuple(attributes.items())))
+        if meaning.speaks_for_the_page:
+            self._page_meanings.append(meaning)
+        if meaning.anchor:
+            self._names[meaning.anchor] = None
+        if meaning.is_password_field:
+            self.password_fields += 1
+        key = None
+        for link in meaning.links:
+            if tag == "a" and link.kind == "link":
+                key = _NOFOLLOW_MARK + link.url if link.nofollow else link.url
+                continue
+            self._other_links[link] = None
+            if link.kind == "redirect" and self.redirect is None and not self.in_noscript:
+                self.redirect = link.url
+        return key
 
-    def add_other(self, tag: str, attributes: Any, inside: str) -> None:
-        tag = "noscript meta" if tag == "meta" and inside == "noscript" else tag
-        self.others.append((tag, *attributes.items()))
+    def add_stylesheet(self, css: str) -> None:
+        for span in css_urls(css):
+            self._other_links[Link(span.href, span.kind)] = None
 
+    def check_counts(self) -> None:
+        self._document.check_count(len(self.link_texts) + len(self._other_links))
+        self._document.check_count(len(self._page_meanings))
+        self._document.check_count(len(self._ids) + len(self._names))
 
-def is_for_crawlers(meta: Any) -> bool:
-    """Most <meta> tags are not, and those differ from page to page, so they are left out early."""
-    return has_directives(meta) or meta.get("http-equiv") is not None
+    def finish(self) -> Parsed:
+        self.check_counts()
+        meanings = self._page_meanings
+        bases = (meaning.base for meaning in meanings if meaning.base is not None)
+        resolver = Resolver(base_url(self._document.url, bases), self._encoding)
+        links = self._resolve_text_links(resolver)
+        self._resolve_other_links(resolver, links)
+        links.drop_repeats()
 
+        parsed = Parsed(links, encoding=self._encoding, anchors=self._anchors())
+        parsed.text = self.visible_text[:MOST_VISIBLE_TEXT]
+        if self.title is not None:
+            parsed.title = _ASCII_SPACE.sub(" ", self.title).strip(" ")[:LONGEST_TEXT]
+        for meaning in meanings:
+            if meaning.robots_directives:
+                apply_directives(parsed, meaning.robots_directives)
+            if meaning.canonical is not None and not parsed.canonical:
+                parsed.canonical, _ = resolver(meaning.canonical)
+        # A form to sign up, or to change a password, has two or three.
+        if self.password_fields == 1:
+            parsed.login_form = "box"
+        return parsed
 
-def has_directives(meta: Any) -> bool:
-    return meta.get("name", "").lower() in ("robots", PRODUCT_TOKEN)
+    def _resolve_text_links(self, resolver: Resolver) -> Links:
+        """The hottest path of a crawl: what can be done for the whole page at once, is."""
+        hrefs = list(self.link_texts)
+        nofollows = [0] * len(hrefs)
+        if _NOFOLLOW_MARK in "".join(hrefs):
+            nofollows = [int(href.startswith(_NOFOLLOW_MARK)) for href in hrefs]
+            hrefs = [href.removeprefix(_NOFOLLOW_MARK) for href in hrefs]
+        texts = [" ".join(text.split())[:LONGEST_LINK_TEXT] for text in self.link_texts.values()]
+        # A link's text is often its address.
+        if "@" in "".join(texts):
+            texts = [without_password(text) for text in texts]
+        urls, fragments = resolver.many(hrefs)
+
+        # An href such as mailto: has no URL, and leaves every column.
+        links = Links()
+        links.urls = list(filter(None, urls))
+        links.kinds = ["link"] * len(links.urls)
+        links.texts = list(compress(texts, urls))
+        links.fragments = list(compress(fragments, urls))
+        links.nofollows = list(compress(nofollows, urls))
+        return links
+
+    def _resolve_other_links(self, resolver: Resolver, links: Links) -> None:
+        for link in self._other_links:
+            url, fragment = resolver(link.url)
+            if not url:
+                continue
+            kind = link.kind
+            if kind == "asset":
+                fragment = ""
+            # A refresh to the page itself just reloads it.
+            elif kind == "redirect" and (link.url != self.redirect or url == self._document.url):
+                kind = "link"
+            links.add(url, kind, link.text, fragment, link.nofollow)
+
+    def _anchors(self) -> list[str]:
+        anchors = [*self._ids, *self._names]
+        # Fragments are stored decoded, so a name with escapes in it must match in that form too.
+        decoded = [unquote(name).replace("\0", "\ufffd") for name in anchors if "%" in name]
+        return anchors + decoded

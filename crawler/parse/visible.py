@@ -1,23 +1,31 @@
 """The text that a reader sees on a page, block by block."""
 
-from lxml import etree
-from w3lib.encoding import to_unicode
+from crawler.errors import Refused
+from crawler.parse.tree import Step, Tree
 
-_INLINE = (
-    *("a", "abbr", "b", "cite", "code", "em", "font", "i", "kbd", "mark", "q", "s", "small"),
-    *("span", "strong", "sub", "sup", "time", "u", "var"),
-)
-
-
-def parse_tree(body: bytes, encoding: str | None) -> etree._Element | None:
-    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True, remove_comments=True)
-    return etree.fromstring(to_unicode(body, encoding or "utf-8").encode(), parser)
+_UNSEEN = {"script", "style", "title"}
+# These stand within a line of text. Any other tag starts a new block.
+_INLINE = {
+    "a", "abbr", "b", "cite", "code", "em", "font", "i", "kbd", "mark", "q", "s", "small", "span",
+    "strong", "sub", "sup", "template", "time", "u", "var",
+}  # fmt: skip
 
 
 def visible_blocks(body: bytes, encoding: str | None) -> list[str]:
-    root = parse_tree(body, encoding)
-    if root is None:
+    """Empty for a page whose tree would cost too much."""
+    try:
+        tree = Tree(body, encoding)
+    except Refused:
         return []
-    etree.strip_elements(root, "script", "style", "template", "title", with_tail=False)
-    etree.strip_tags(root, *_INLINE)
-    return [block for text in root.itertext() if (block := " ".join(text.split()))]
+    blocks: list[list[str]] = [[]]
+    open_unseen = 0
+    for step, node in tree.walk():
+        if step is Step.TEXT:
+            if not open_unseen:
+                blocks[-1].append(node.text_content or "")
+        elif node.tag in _UNSEEN:
+            open_unseen += 1 if step is Step.START else -1
+        elif node.tag not in _INLINE and blocks[-1]:
+            blocks.append([])
+    tidied = (" ".join("".join(texts).split()) for texts in blocks)
+    return [block for block in tidied if block]

@@ -6,9 +6,8 @@ from typing import NamedTuple
 from w3lib.encoding import to_unicode
 
 from crawler.model import HTML_TYPES
-from crawler.parse.html import base_url
 from crawler.parse.markup import base_hrefs, rewrite_css, rewrite_html
-from crawler.parse.resolver import Resolver
+from crawler.parse.resolver import Resolver, base_url
 from crawler.store.queries import Entry
 from crawler.urls import drop_parameters, without_password
 

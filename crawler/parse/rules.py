@@ -1,0 +1,163 @@
+"""What an HTML element means to a crawler: the URLs in it, and what it says about its page.
+
+The tree, the stream and the rewriter all ask this module, so a rule holds for the crawl, for
+`check` and for `mirror` at once. A new place for URLs is an entry in `_URL_ATTRIBUTES` or
+`ANY_TAG_ATTRIBUTES`. If it depends on another attribute, it is a case in `_url_attributes`.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from crawler.links import Link, Span
+from crawler.parse.css import css_urls
+from crawler.parse.robots import PRODUCT_TOKEN
+
+Attributes = Mapping[str, str]
+
+_LAZY = {"data-src": "asset", "data-srcset": "asset"}
+# For each tag, the attributes that hold URLs, and the kind of edge that each makes.
+_URL_ATTRIBUTES: dict[str, dict[str, str]] = {
+    "a": {"href": "link"},
+    "area": {"href": "link"},
+    "audio": {"src": "asset", **_LAZY},
+    "embed": {"src": "asset"},
+    "frame": {"src": "frame"},
+    "iframe": {"src": "frame"},
+    "image": {"href": "asset", "xlink:href": "asset"},
+    "img": {"src": "asset", "srcset": "asset", **_LAZY},
+    "input": {"src": "asset"},
+    "object": {"data": "asset"},
+    "script": {"src": "asset"},
+    "source": {"src": "asset", "srcset": "asset", **_LAZY},
+    "track": {"src": "asset"},
+    "use": {"href": "asset", "xlink:href": "asset"},
+    "video": {"src": "asset", "poster": "asset", **_LAZY},
+}
+ANY_TAG_ATTRIBUTES = {"style": "asset"}
+# The crawl does not follow these, but they too must lead somewhere from a mirror.
+UNFOLLOWED_ATTRIBUTES = {"form": "action", "link": "href"}
+# Readers pass over all other tags, unless one has an attribute of ANY_TAG_ATTRIBUTES.
+MEANINGFUL_TAGS = frozenset({*_URL_ATTRIBUTES, "base", "link", "meta"})
+
+_METHOD_ATTRIBUTES = ("data-method", "data-turbo-method", "data-ajax-method")
+_ACTING_ATTRIBUTES = (
+    "data-confirm",
+    "data-turbo-confirm",
+    "data-ajax-confirm",
+    "hx-confirm",
+    "hx-post",
+    "hx-put",
+    "hx-patch",
+    "hx-delete",
+)
+# An <a> with none of these is a plain link to its href, which spares it the rules.
+LINK_MODIFIERS = frozenset(
+    {"name", "rel", "onclick", *_METHOD_ATTRIBUTES, *_ACTING_ATTRIBUTES}
+    | {*ANY_TAG_ATTRIBUTES, *_URL_ATTRIBUTES["a"]} - {"href"}
+)
+
+LONGEST_LINK_TEXT = 200
+# A page that stays longer than this was meant to be read: its refresh is a timeout.
+_LONGEST_REDIRECT_WAIT = 60
+_ASSET_RELS = re.compile(r"stylesheet|icon|preload|manifest", re.IGNORECASE)
+_SRCSET_CANDIDATE = re.compile(r"[\s,]*+(\S*[^\s,])(?:,+|(?:[^,(]|\([^)]*+\)?)*+)", re.ASCII)
+_REFRESH = re.compile(
+    r"""\s*+([\d.]++)(?:\s*+[;,]|\s)\s*+(?:url\s*+=\s*+)?(?:'([^']*)|"([^"]*)|(.*))""",
+    re.IGNORECASE | re.DOTALL | re.ASCII,
+)
+
+
+@dataclass(slots=True)
+class Meaning:
+    """All that one element says. Its URLs are as written, not yet resolved."""
+
+    links: list[Link] = field(default_factory=list)
+    # The name of an <a name=...>, which a fragment can point to.
+    anchor: str | None = None
+    base: str | None = None
+    canonical: str | None = None
+    robots_directives: str | None = None
+    is_password_field: bool = False
+
+    @property
+    def speaks_for_the_page(self) -> bool:
+        return (self.base, self.canonical, self.robots_directives) != (None, None, None)
+
+
+def meaning_of(tag: str, attributes: Attributes) -> Meaning:
+    meaning = Meaning()
+    rels = attributes.get("rel", "").lower().replace(",", " ").split()
+    alt = attributes.get("alt", "")[:LONGEST_LINK_TEXT]
+    for name, span in attribute_urls(tag, attributes):
+        if name in ANY_TAG_ATTRIBUTES:
+            meaning.links.append(Link(span.href, span.kind))
+        elif tag == "a" and _is_action(attributes):
+            meaning.links.append(Link(span.href, "action"))
+        else:
+            meaning.links.append(Link(span.href, span.kind, alt, nofollow=int("nofollow" in rels)))
+
+    if tag == "a":
+        meaning.anchor = attributes.get("name")
+    elif tag == "base":
+        meaning.base = attributes.get("href")
+    elif tag == "link" and "canonical" in rels:
+        meaning.canonical = attributes.get("href")
+    elif tag == "meta" and attributes.get("name", "").lower() in ("robots", PRODUCT_TOKEN):
+        meaning.robots_directives = attributes.get("content")
+    elif tag == "input":
+        meaning.is_password_field = attributes.get("type", "").lower() == "password"
+    return meaning
+
+
+def attribute_urls(tag: str, attributes: Attributes) -> Iterator[tuple[str, Span]]:
+    """Each URL that an element loads or links to, with the attribute that holds it."""
+    for name, kind in (_url_attributes(tag, attributes) | ANY_TAG_ATTRIBUTES).items():
+        if name in attributes:
+            for span in _urls_in(name, attributes[name], kind):
+                yield name, span
+
+
+def _url_attributes(tag: str, attributes: Attributes) -> dict[str, str]:
+    if tag == "link" and _ASSET_RELS.search(attributes.get("rel", "")):
+        return {"href": "asset", "imagesrcset": "asset"}
+    if tag == "meta" and attributes.get("http-equiv", "").strip().lower() == "refresh":
+        return {"content": "redirect"}
+    return _URL_ATTRIBUTES.get(tag, {})
+
+
+def _urls_in(name: str, value: str, kind: str) -> Iterator[Span]:
+    if name == "style":
+        yield from css_urls(value)
+    elif name.endswith("srcset"):
+        candidate = _SRCSET_CANDIDATE.match(value)
+        while candidate:
+            yield Span(candidate.start(1), candidate.end(1), candidate[1], kind)
+            candidate = _SRCSET_CANDIDATE.match(value, candidate.end())
+    elif kind == "redirect":
+        if target := refresh_url(value):
+            yield target
+    # Only a link may point into its own page: a browser loads nothing for such an address.
+    elif kind == "link" or value.strip()[:1] not in ("", "#"):
+        yield Span(0, len(value), value, kind)
+
+
+def refresh_url(content: str) -> Span | None:
+    """The target of a meta refresh or a Refresh header."""
+    found = _REFRESH.match(content)
+    if not found or not found.lastindex:
+        return None
+    href = found[found.lastindex]
+    if not href.strip():
+        return None
+    wait = float(found[1].partition(".")[0] or 0)
+    kind = "redirect" if wait <= _LONGEST_REDIRECT_WAIT else "link"
+    return Span(found.start(found.lastindex), found.end(found.lastindex), href, kind)
+
+
+def _is_action(attributes: Attributes) -> bool:
+    """Whether a click on this link would ask for confirmation, or send something but a GET."""
+    methods = {attributes.get(name, "").strip().lower() for name in _METHOD_ATTRIBUTES}
+    if methods - {"", "get"} or "confirm(" in attributes.get("onclick", ""):
+        return True
+    return not attributes.keys().isdisjoint(_ACTING_ATTRIBUTES)
