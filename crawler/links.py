@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 
 class Link(NamedTuple):
+    """One edge from a document to a URL."""
+
     url: str
     kind: str = "link"
     text: str | None = None
@@ -29,14 +31,17 @@ def from_the_end(hops: Mapping[str, str]) -> list[str]:
     for source, target in hops.items():
         sources[target].append(source)
     ordered = [source for source, target in hops.items() if target not in hops]
+    # The list grows as it is read, until each chain has been followed back to its start.
     for source in ordered:
         ordered += sources[source]
     return ordered
 
 
 class Links:
-    """A crawl meets links by the million, and columns pass from parser to database with no
-    object made for each. In a column, empty text stands for None.
+    """The links of one document, as a list for each field of `Link`.
+
+    A crawl meets links by the million, and columns pass from parser to database with no object
+    made for each. In a column, empty text stands for None.
     """
 
     __slots__ = ("fragments", "kinds", "nofollows", "texts", "urls")
@@ -70,11 +75,13 @@ class Links:
     def drop_repeats(self) -> None:
         """Keep the first of the links that differ only in their text."""
         keys = list(zip(self.urls, self.kinds, self.fragments, self.nofollows, strict=True))
-        if len(set(keys)) < len(keys):
-            places = range(len(keys) - 1, -1, -1)
-            firsts = sorted(dict(zip(reversed(keys), places, strict=True)).values())
-            for column in self.columns:
-                column[:] = [column[place] for place in firsts]
+        if len(set(keys)) == len(keys):
+            return
+        first_places: dict[tuple[str, str, str, int], int] = {}
+        for place, key in enumerate(keys):
+            first_places.setdefault(key, place)
+        for column in self.columns:
+            column[:] = [column[place] for place in first_places.values()]
 
     def runs(self) -> Iterator[tuple[str, int, int]]:
         """The kind, nofollow and length of each stretch of links that agree in the first two."""

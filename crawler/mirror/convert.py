@@ -19,30 +19,42 @@ _CHARSET_RULE = re.compile(r'\A\ufeff?(?:@charset "[^"]*";)?')
 
 @lru_cache(maxsize=1 << 15)
 def _relative(directory: str, path: str) -> str:
-    here, there = directory.split("/"), path.split("/")
+    here = directory.split("/")
+    there = path.split("/")
+    most_shared = min(len(here), len(there) - 1)
     shared = 0
-    while shared < min(len(here), len(there) - 1) and here[shared] == there[shared]:
+    while shared < most_shared and here[shared] == there[shared]:
         shared += 1
     return "../" * (len(here) - shared) + quote("/".join(there[shared:]), safe="/@=+$!~")
 
 
 class Converter:
-    """`paths` has the file for each saved URL, and for each URL that redirects to one.
+    """Points the links of saved pages and stylesheets at the saved files.
 
+    `paths` has the file for each saved URL, and for each URL that redirects to one.
     If the redirect names a fragment, that follows the path after a NUL.
     """
 
     def __init__(self, paths: Mapping[str, str], ignored_params: list[str]) -> None:
-        self._paths, self._ignored_params = paths, ignored_params
+        self._paths = paths
+        self._ignored_params = ignored_params
 
     def convert(self, page: Entry, body: bytes, path: str) -> bytes:
         encoding = page.encoding or "utf-8"
         text = to_unicode(body, encoding)
         is_css = page.content_type == "text/css"
-        base = page.url if is_css else base_url(page.url, base_hrefs(text))
-        resolver = Resolver(base, "utf-8" if is_css else encoding)
+        if is_css:
+            base = page.url
+            resolver = Resolver(base)
+        else:
+            base = base_url(page.url, base_hrefs(text))
+            resolver = Resolver(base, encoding)
         directory = posixpath.dirname(path)
-        known: dict[str, str | None] = {"": None} if base == page.url else {}
+        # The new address for each old one, or None to keep it.
+        known: dict[str, str | None] = {}
+        if base == page.url:
+            # A link such as "#top" works as it is.
+            known[""] = None
 
         def replace(href: str, _position: int) -> str | None:
             address, mark, fragment = href.strip(PADDING).partition("#")
@@ -52,7 +64,9 @@ class Converter:
             if new is None or new == address:
                 return None
             # A redirect's own fragment wins over the link's.
-            return new if "#" in new else new + mark + fragment
+            if "#" in new:
+                return new
+            return new + mark + fragment
 
         if is_css:
             return _encode_css(rewrite_css(text, replace), body, encoding)
@@ -67,7 +81,10 @@ class Converter:
         if not found:
             return url
         path, mark, fragment = found.partition("\0")
-        return _relative(directory, path) + ("#" + quote(fragment) if mark else "")
+        address = _relative(directory, path)
+        if mark:
+            address += "#" + quote(fragment)
+        return address
 
 
 def _encode_css(text: str, original: bytes, encoding: str) -> bytes:

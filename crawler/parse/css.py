@@ -4,6 +4,7 @@ A mirror rewrites them in place, so this gives exact positions, which CSS parser
 """
 
 import re
+import sys
 from collections.abc import Iterator
 
 from w3lib.encoding import http_content_type_encoding, read_bom, resolve_encoding, to_unicode
@@ -26,15 +27,20 @@ _TOKEN = re.compile(
       | [);{}]""",
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
-_ESCAPE = re.compile(r"\\(?:([0-9a-f]{1,6})\s?|\n|(.))", re.IGNORECASE | re.DOTALL)
+_ESCAPE = re.compile(
+    r"\\(?:(?P<code>[0-9a-f]{1,6})\s?|\n|(?P<character>.))", re.IGNORECASE | re.DOTALL
+)
+_SURROGATES = range(0xD800, 0xE000)
 _CHARSET_RULE = re.compile(rb'@charset "([\w-]+)";')
 
 
-def _unescape(found: re.Match[str]) -> str:
-    if not found[1]:
-        return found[2] or ""
-    code = int(found[1], 16)
-    return chr(code) if 0 < code <= 0x10FFFF and not 0xD800 <= code <= 0xDFFF else "\ufffd"
+def _unescape(escape: re.Match[str]) -> str:
+    if not escape["code"]:
+        return escape["character"] or ""
+    code = int(escape["code"], 16)
+    if code == 0 or code > sys.maxunicode or code in _SURROGATES:
+        return "\ufffd"
+    return chr(code)
 
 
 def css_urls(css: str) -> Iterator[Span]:
@@ -51,7 +57,7 @@ def css_urls(css: str) -> Iterator[Span]:
             href = _ESCAPE.sub(_unescape, token[group])
             is_url = group == "bare" or takes_url[-1] or after_import
             if is_url and href.strip()[:1] not in ("", "#"):
-                yield Span(*token.span(group), href, "asset")
+                yield Span(token.start(group), token.end(group), href, "asset")
         elif token[0] == ")" and len(takes_url) > 1:
             takes_url.pop()
         elif token[0] in ";{}":
@@ -62,18 +68,21 @@ def css_urls(css: str) -> Iterator[Span]:
 
 def css_encoding(content_type: str | None, body: bytes) -> str:
     """In the order that CSS Syntax gives: mark, header, @charset, UTF-8."""
-    rule = _CHARSET_RULE.match(body)
-    declared = resolve_encoding(rule[1].decode()) if rule else None
-    return read_bom(body)[0] or http_content_type_encoding(content_type) or declared or "utf-8"
+    marked, _ = read_bom(body)
+    declared = None
+    if rule := _CHARSET_RULE.match(body):
+        declared = resolve_encoding(rule[1].decode())
+    return marked or http_content_type_encoding(content_type) or declared or "utf-8"
 
 
 def parse_css(document: Document) -> Parsed:
     body = document.read()
     encoding = css_encoding(document.content_type, body)
-    resolve = Resolver(document.url)
+    resolver = Resolver(document.url)
     urls: dict[str, None] = {}
     for span in css_urls(to_unicode(body, encoding)):
-        if url := resolve(span.href)[0]:
+        url, _ = resolver(span.href)
+        if url:
             urls[url] = None
             document.check_count(len(urls))
     return Parsed([Link(url, "asset") for url in urls], encoding=encoding)

@@ -1,14 +1,12 @@
 """Brings what a parser plugin returns into the form that the store relies on."""
 
-from crawler.links import Links
+from collections.abc import Iterable
+
+from crawler.links import Link, Links
 from crawler.model import Parsed
 from crawler.parse.document import Document, Parser
 from crawler.parse.resolver import Resolver
 from crawler.text import printable
-
-
-def _clean(text: object) -> str | None:
-    return None if text is None else printable(str(text))
 
 
 def checked(plugin: Parser) -> Parser:
@@ -16,12 +14,8 @@ def checked(plugin: Parser) -> Parser:
         parsed = plugin(document)
         if not isinstance(parsed, Parsed):
             raise TypeError(f"a parser must return Parsed, not {type(parsed).__name__}")
-        resolver, links = Resolver(document.url), Links()
-        for link in parsed.links:
-            url, fragment = resolver(link.url)
-            if url:
-                kind, fragment = _clean(link.kind) or "link", _clean(link.fragment) or fragment
-                links.add(url, kind, _clean(link.text), fragment, int(bool(link.nofollow)))
+        resolver = Resolver(document.url)
+        links = _resolved(parsed.links, resolver)
         document.check_count(len(links))
         return Parsed(
             links,
@@ -38,5 +32,24 @@ def checked(plugin: Parser) -> Parser:
     return parse
 
 
+def _resolved(written: Iterable[Link], resolver: Resolver) -> Links:
+    links = Links()
+    for link in written:
+        url, fragment = resolver(link.url)
+        if url:
+            kind = _clean(link.kind) or "link"
+            fragment = _clean(link.fragment) or fragment
+            links.add(url, kind, _clean(link.text), fragment, int(bool(link.nofollow)))
+    return links
+
+
+def _clean(text: object) -> str | None:
+    if text is None:
+        return None
+    return printable(str(text))
+
+
 def _texts(found: object) -> list[str]:
-    return [_clean(value) or "" for value in (found if isinstance(found, list) else [found])]
+    """A plugin may give one value, or a list of them."""
+    values = found if isinstance(found, list) else [found]
+    return [_clean(value) or "" for value in values]

@@ -8,10 +8,15 @@ from crawler.urls import directory_of, origin_of, resolve
 
 # What a browser strips from both ends of an href.
 PADDING = "".join(map(chr, range(33)))
-_LONGEST_CACHED, _MOST_CACHED = 600, 40_000
+_LONGEST_CACHED = 600
+_MOST_CACHED = 40_000
+# Stands for the document's own name, to show whether a result depends on it.
 _PROBE = "crawler-probe-5f0c1d"
 _NON_ASCII = re.compile("[^\x00-\x7f]+")
 _CLIMB = re.compile(r"(?:\.\./)+")
+_SLASHES_IN_ROOT = "http://host/".count("/")
+# What follows this in a fragment is text for the browser to find, and no name.
+_TEXT_DIRECTIVE = ":~:"
 _TAB_OR_NEWLINE = re.compile("[\t\n\r]")
 
 
@@ -24,8 +29,10 @@ class _Resolved:
 
     def of(self, directory: str) -> dict[str, str | None]:
         if self.size > _MOST_CACHED:
-            self.by_directory, self.size = {}, 0
-        self.size += directory not in self.by_directory
+            self.by_directory = {}
+            self.size = 0
+        if directory not in self.by_directory:
+            self.size += 1
         return self.by_directory.setdefault(directory, {})
 
 
@@ -33,6 +40,8 @@ _resolved = _Resolved()
 
 
 class Resolver:
+    """Turns the hrefs of one document into URLs. None stands for an href that is not http(s)."""
+
     def __init__(self, base: str, encoding: str = "utf-8") -> None:
         self._base = base
         self._directory = directory_of(base)
@@ -49,17 +58,26 @@ class Resolver:
         """The same for a whole page. A step that no href needs is left out for all."""
         joined = "".join(hrefs)
         is_tidy = " " not in joined and joined.isprintable()
-        addresses = hrefs if is_tidy else [href.strip(PADDING) for href in hrefs]
+        addresses = hrefs
+        if not is_tidy:
+            addresses = [href.strip(PADDING) for href in hrefs]
         fragments = [""] * len(hrefs)
         if "#" in joined:
             addresses, _, written = zip(*[href.partition("#") for href in addresses], strict=True)
             fragments = list(written)
-            if ":~:" in joined or not is_tidy:
-                fragments = list(map(fragment_name, written))
+            if _TEXT_DIRECTIVE in joined or not is_tidy:
+                fragments = [fragment_name(name) for name in written]
             elif "%" in joined:
                 fragments = [fragment_name(name) if "%" in name else name for name in written]
-        here, root, page, base = self._from_here.get, self._from_root.get, self.page, self._base
-        return [(here(a) or root(a) or page(a)) if a else base for a in addresses], fragments
+        from_here = self._from_here.get
+        from_root = self._from_root.get
+        urls = [
+            (from_here(address) or from_root(address) or self.page(address))
+            if address
+            else self._base
+            for address in addresses
+        ]
+        return urls, fragments
 
     def page(self, address: str) -> str | None:
         """For the part of an href before any #."""
@@ -71,20 +89,26 @@ class Resolver:
         cache = self._from_root if is_rooted else self._from_here
         if address in cache:
             return cache[address]
+
         # What climbs out of the directory is the same for all directories below where it gets to.
-        climb = _CLIMB.match(address)
-        steps, shared, rest = climb.end() // 3 if climb else 0, cache, address
-        if 0 < steps <= self._directory.count("/") - 3:
-            shared = _resolved.of(self._directory.rsplit("/", steps + 1)[0] + "/*")
-            rest = address[3 * steps :]
-        if not (url := shared.get(rest)):
+        shared_cache = cache
+        shared_key = address
+        if climb := _CLIMB.match(address):
+            steps = climb.end() // len("../")
+            if steps <= self._directory.count("/") - _SLASHES_IN_ROOT:
+                reached = self._directory.rsplit("/", steps + 1)[0]
+                shared_cache = _resolved.of(reached + "/*")
+                shared_key = address[climb.end() :]
+        url = shared_cache.get(shared_key)
+        if not url:
+            # The "#" keeps white space at the address's end from being stripped.
             url = resolve(self._directory + _PROBE, address + "#")
-            # The probe shows through when the result depends on the document's own name.
             if url and _PROBE in url:
                 return resolve(self._base, address + "#")
         # What is not ASCII depends on the page's encoding too.
         if address.isascii() and len(url or "") + len(address) < _LONGEST_CACHED:
-            cache[address] = shared[rest] = url
+            cache[address] = url
+            shared_cache[shared_key] = url
             _resolved.size += 1
         return url
 
@@ -98,8 +122,8 @@ def base_url(page_url: str, base_hrefs: Iterable[str]) -> str:
 
 
 def fragment_name(fragment: str) -> str:
-    if "%" in fragment or ":~:" in fragment or not fragment.isprintable():
-        without_directive = _TAB_OR_NEWLINE.sub("", fragment).partition(":~:")[0]
+    if "%" in fragment or _TEXT_DIRECTIVE in fragment or not fragment.isprintable():
+        without_directive = _TAB_OR_NEWLINE.sub("", fragment).partition(_TEXT_DIRECTIVE)[0]
         return unquote(without_directive).replace("\0", "\ufffd")
     return fragment
 

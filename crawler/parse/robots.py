@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -12,6 +13,7 @@ PRODUCT_TOKEN = "crawler"
 # RFC 9309 asks for at least 500 KiB.
 LARGEST_FILE = 512 << 10
 _LONGEST_CRAWL_DELAY = 86_400
+_LONGEST_QUOTE = 200
 _LINE = re.compile(
     r"\s*(user[- ]?agent|allow|disallow|crawl-delay|sitemap)(?:\s*:|\s)(.*)", re.IGNORECASE
 )
@@ -32,9 +34,14 @@ def _comparable(path: str) -> str:
 
 
 class Rule(NamedTuple):
+    """One Allow or Disallow line."""
+
     allow: bool
+    # The parts of its pattern between the wildcards.
     pieces: list[str]
+    # Whether the pattern ends with "$".
     anchored: bool
+    # Of two rules that match, the longer one wins.
     length: int
     source: str
 
@@ -55,7 +62,26 @@ class Rule(NamedTuple):
 def _rule(allow: bool, pattern: str, source: str) -> Rule:
     anchored = pattern.endswith("$")
     pieces = [_comparable(piece) for piece in pattern.removesuffix("$").split("*")]
-    return Rule(allow, pieces, anchored, len("*".join(pieces)) + anchored, source)
+    length = len("*".join(pieces))
+    if anchored:
+        length += len("$")
+    return Rule(allow, pieces, anchored, length, source)
+
+
+class _Line(NamedTuple):
+    """A line that this crawler understands."""
+
+    key: str
+    value: str
+    # How a report names it.
+    source: str
+
+
+def _lines(text: str) -> Iterator[_Line]:
+    for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
+        if found := _LINE.match(line.partition("#")[0]):
+            source = f"robots.txt line {number}: {found[0].strip()[:_LONGEST_QUOTE]}"
+            yield _Line(found[1].lower(), found[2].strip(), source)
 
 
 class Robots:
@@ -65,29 +91,30 @@ class Robots:
         self.sitemaps: list[str] = []
         rules: dict[str, list[Rule]] = {}
         delays: dict[str, float] = {}
+        # Whom the current group is for, as far as that is us or everyone.
         agents: set[str] = set()
         group_has_rules = False
-        for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
-            if not (found := _LINE.match(line.partition("#")[0])):
-                continue
-            key, value = found[1].lower(), found[2].strip()
-            if key == "sitemap":
-                self.sitemaps.append(value)
-            elif key.startswith("user"):
+        for line in _lines(text):
+            if line.key == "sitemap":
+                self.sitemaps.append(line.value)
+            elif line.key.startswith("user"):
                 if group_has_rules:
-                    agents, group_has_rules = set(), False
-                if (name := _AGENT.match(value.lower())) and name[0] in (token, "*"):
+                    agents = set()
+                    group_has_rules = False
+                name = _AGENT.match(line.value.lower())
+                if name and name[0] in (token, "*"):
                     agents.add(name[0])
                     rules.setdefault(name[0], [])
-            elif key == "crawl-delay":
-                delays |= dict.fromkeys(agents, _seconds(value))
+            elif line.key == "crawl-delay":
+                delays |= dict.fromkeys(agents, _seconds(line.value))
             else:
                 group_has_rules = True
-                for agent in agents if value else ():
-                    source = f"robots.txt line {number}: {found[0].strip()[:200]}"
-                    rules[agent].append(_rule(key == "allow", value, source))
+                if line.value:
+                    for agent in agents:
+                        rules[agent].append(_rule(line.key == "allow", line.value, line.source))
         agent = token if token in rules else "*"
         self.crawl_delay = delays.get(agent, 0)
+        # The longest first, and of equally long ones, those that allow.
         self._rules = sorted(rules.get(agent, []), key=lambda rule: (-rule.length, not rule.allow))
 
     def forbidding_line(self, target: str) -> str | None:
@@ -106,19 +133,28 @@ def _seconds(value: str) -> float:
         seconds = float(value)
     except ValueError:
         return 0
-    return 0 if math.isnan(seconds) else min(max(seconds, 0), _LONGEST_CRAWL_DELAY)
+    if math.isnan(seconds):
+        return 0
+    return min(max(seconds, 0), _LONGEST_CRAWL_DELAY)
 
 
 def apply_directives(parsed: Parsed, directives: str) -> None:
     """Read a robots meta tag or an X-Robots-Tag header, which may address other agents."""
     for_us = True
     for directive in directives.lower().split(","):
-        agent, colon, rest = (part.strip() for part in directive.partition(":"))
-        if colon and agent.startswith(_DIRECTIVES_WITH_VALUE):
+        prefix, colon, rest = directive.partition(":")
+        if colon:
+            agent = prefix.strip()
+            if agent.startswith(_DIRECTIVES_WITH_VALUE):
+                continue
+            # A prefix with a space in it is part of a date.
+            if " " not in agent:
+                for_us = agent == PRODUCT_TOKEN
+            directive = rest
+        if not for_us:
             continue
-        if colon and " " not in agent:
-            for_us = agent == PRODUCT_TOKEN
-        words = set((rest if colon else agent).replace(";", " ").split())
-        if for_us:
-            parsed.noindex |= bool(words & {"noindex", "none"})
-            parsed.nofollow |= bool(words & {"nofollow", "none"})
+        words = directive.replace(";", " ").split()
+        if "noindex" in words or "none" in words:
+            parsed.noindex = True
+        if "nofollow" in words or "none" in words:
+            parsed.nofollow = True

@@ -5,8 +5,6 @@ import zlib
 from collections.abc import Iterator
 from itertools import chain
 
-from lxml import etree
-
 from crawler.errors import PageError, Refused
 from crawler.links import Link
 from crawler.model import Parsed
@@ -14,21 +12,27 @@ from crawler.parse.document import Document
 from crawler.urls import LONGEST_KEPT, normalize
 
 _PIECE = 64 << 10
-_KINDS = {("urlset", "url"): "sitemap", ("sitemapindex", "sitemap"): "index"}
+_GZIP_START = b"\x1f\x8b"
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
+_XML_STARTS = (b"<", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# The kind of edge that an element makes, by its path from the root.
+_KINDS: dict[tuple[str, ...], str] = {
+    ("urlset", "url", "loc"): "sitemap",
+    ("sitemapindex", "sitemap", "loc"): "index",
+}
+_DEEPEST_PATH = max(len(path) for path in _KINDS)
 
 
 def parse_sitemap(document: Document) -> Parsed:
     head = document.read_head(_PIECE)
-    chunks: Iterator[bytes] = chain([head], document.chunks)
-    if head.startswith(b"\x1f\x8b"):
-        chunks = _gunzip(chunks, document.settings.max_size)
-        head = next(chunks, b"")
-    else:
-        next(chunks)
+    rest = document.chunks
+    if head.startswith(_GZIP_START):
+        rest = _gunzip(chain([head], rest), document.settings.max_size)
+        head = next(rest, b"")
     head = head.removeprefix(codecs.BOM_UTF8).lstrip()
-    is_xml = head.startswith((b"<", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    read_entries = _xml_entries if head.startswith(_XML_STARTS) else _text_entries
     links: dict[Link, None] = {}
-    for location, kind in (_xml_entries if is_xml else _text_entries)(chain([head], chunks)):
+    for location, kind in read_entries(chain([head], rest)):
         if url := normalize(location):
             links[Link(url, kind)] = None
             document.check_count(len(links))
@@ -36,12 +40,13 @@ def parse_sitemap(document: Document) -> Parsed:
 
 
 def _gunzip(chunks: Iterator[bytes], max_size: int) -> Iterator[bytes]:
-    unpacker = zlib.decompressobj(wbits=31)
+    unpacker = zlib.decompressobj(wbits=_GZIP_FORMAT)
     size = 0
     try:
         for chunk in chunks:
             while not unpacker.eof and (piece := unpacker.decompress(chunk, _PIECE)):
-                if (size := size + len(piece)) > max_size:
+                size += len(piece)
+                if size > max_size:
                     raise Refused("max_size", f"unpacks to more than {max_size:,} bytes")
                 chunk = unpacker.unconsumed_tail
                 yield piece
@@ -54,29 +59,45 @@ def _gunzip(chunks: Iterator[bytes], max_size: int) -> Iterator[bytes]:
 def _text_entries(chunks: Iterator[bytes]) -> Iterator[tuple[str, str]]:
     unfinished = ""
     for text in chain(codecs.iterdecode(chunks, "utf-8", "replace"), "\n"):
-        *lines, unfinished = (unfinished[:LONGEST_KEPT] + text).replace("\r", "\n").split("\n")
+        lines = (unfinished[:LONGEST_KEPT] + text).replace("\r", "\n").split("\n")
+        unfinished = lines.pop()
         yield from ((line, "sitemap") for line in lines if line)
 
 
 def _xml_entries(chunks: Iterator[bytes]) -> Iterator[tuple[str, str]]:
+    # Many sites have no sitemap, and their crawls never load lxml.
+    from lxml import etree
+
     parser = etree.XMLPullParser(
         ("start", "end"), resolve_entities=False, recover=True, remove_comments=True
     )
     path: list[str] = []
-    for chunk in chunks:
-        for start in range(0, len(chunk), _PIECE):
-            parser.feed(chunk[start : start + _PIECE])
-            for event, element in parser.read_events():
-                assert isinstance(element, etree._Element)
-                if event == "start":
-                    path.append(str(element.tag).rpartition("}")[2].rpartition(":")[2])
-                    continue
-                # A child of <loc> is an entity that was not expanded: the URL is unknown.
-                is_location = path.pop() == "loc" and len(path) == 2 and not len(element)
-                if is_location and (kind := _KINDS.get((path[0], path[1]))):
-                    yield element.text or "", kind
-                element.clear()
-                while element.getprevious() is not None and (up := element.getparent()) is not None:
-                    del up[0]
+    for piece in _pieces(chunks):
+        parser.feed(piece)
+        for event, element in parser.read_events():
+            assert etree.iselement(element)
+            if event == "start":
+                path.append(_without_namespace(str(element.tag)))
+                continue
+            # A child of <loc> is an entity that was not expanded: the URL is unknown.
+            if len(path) <= _DEEPEST_PATH and tuple(path) in _KINDS and len(element) == 0:
+                yield element.text or "", _KINDS[tuple(path)]
+            path.pop()
+            # What has been read is dropped, so that memory stays flat.
+            element.clear()
+            parent = element.getparent()
+            while parent is not None and element.getprevious() is not None:
+                del parent[0]
     if path and path[0] in ("urlset", "sitemapindex"):
         raise PageError("parse", "the sitemap's XML is cut short or malformed")
+
+
+def _pieces(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        for start in range(0, len(chunk), _PIECE):
+            yield chunk[start : start + _PIECE]
+
+
+def _without_namespace(tag: str) -> str:
+    """Of `{namespace}name`, or of `prefix:name` if the prefix was never declared."""
+    return tag.rpartition("}")[2].rpartition(":")[2]

@@ -1,6 +1,6 @@
 """Finds the line and the spelling of links in a page's stored body."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 from w3lib.encoding import to_unicode
@@ -13,69 +13,99 @@ from crawler.urls import drop_parameters, without_password
 
 # A URL, and a fragment unless any will do.
 Wanted = tuple[str, str | None]
-_MOST_MENTIONS = 100
+_MOST_SEARCHES = 100
+# Between these, what looks like a tag is none.
 _INERT = (("<!--", "-->"), ("<script", "</script"), ("<textarea", "</textarea"))
 
 
 class Place(NamedTuple):
+    """Where a link stands in its page, and how it is spelled there."""
+
     line: int
+    href: str
+
+
+class _Hit(NamedTuple):
+    """A wanted link at a position in the text."""
+
+    position: int
+    wanted: Wanted
     href: str
 
 
 def locate(
     page: Entry, body: bytes, wanted: Collection[Wanted], ignored_params: list[str]
 ) -> dict[Wanted, list[Place]]:
-    encoding = page.encoding or "utf-8"
-    if page.content_type == "text/css":
-        rewrite, resolver = rewrite_css, Resolver(page.url)
-        text = to_unicode(body, encoding)
-    elif page.content_type in HTML_TYPES:
-        text = to_unicode(body, encoding)
-        rewrite, resolver = rewrite_html, Resolver(base_url(page.url, base_hrefs(text)), encoding)
-    else:
+    is_html = page.content_type in HTML_TYPES
+    if not is_html and page.content_type != "text/css":
         return {}
+    encoding = page.encoding or "utf-8"
+    text = to_unicode(body, encoding)
+    if is_html:
+        rewrite = rewrite_html
+        resolver = Resolver(base_url(page.url, base_hrefs(text)), encoding)
+    else:
+        rewrite = rewrite_css
+        resolver = Resolver(page.url)
+    hits: list[_Hit] = []
 
-    def search(stretches: Iterable[tuple[int, int]]) -> list[tuple[int, Wanted, str]]:
-        hits: list[tuple[int, Wanted, str]] = []
-
-        def note(href: str, position: int) -> None:
-            url, fragment = resolver(href)
-            if url:
-                url = drop_parameters(url, ignored_params) if ignored_params else url
-                keys = {(url, None), (url, fragment)}
-                hits.extend((position, key, href) for key in keys if key in wanted)
-
-        for start, end in stretches:
-            rewrite(text[start:end], note, start)
-        return sorted(hits, key=lambda hit: hit[0])
+    def note(href: str, position: int) -> None:
+        url, fragment = resolver(href)
+        if not url:
+            return
+        if ignored_params:
+            url = drop_parameters(url, ignored_params)
+        for key in ((url, None), (url, fragment)):
+            if key in wanted:
+                hits.append(_Hit(position, key, href))
 
     # A link nearly always spells out its target's name, so only those tags need be read.
-    hits = search(_tags_that_mention(text, wanted)) if rewrite is rewrite_html else []
-    if len({key for _, key, _ in hits}) < len(wanted):
-        hits = search([(0, len(text))])
+    if is_html:
+        for start, end in _tags_that_mention(text, wanted):
+            rewrite(text[start:end], note, start)
+    if len({hit.wanted for hit in hits}) < len(wanted):
+        hits.clear()
+        rewrite(text, note)
+    return _places(text, hits)
+
+
+def _places(text: str, hits: list[_Hit]) -> dict[Wanted, list[Place]]:
     found: dict[Wanted, dict[Place, None]] = {}
-    line, counted_to = 1, 0
-    for position, key, href in hits:
-        line += text.count("\n", counted_to, position)
-        counted_to = position
-        found.setdefault(key, {})[Place(line, without_password(href))] = None
+    line = 1
+    counted_to = 0
+    for hit in sorted(hits, key=lambda hit: hit.position):
+        line += text.count("\n", counted_to, hit.position)
+        counted_to = hit.position
+        found.setdefault(hit.wanted, {})[Place(line, without_password(hit.href))] = None
     return {key: list(places) for key, places in found.items()}
 
 
 def _tags_that_mention(text: str, wanted: Collection[Wanted]) -> set[tuple[int, int]]:
-    """Empty if there are so many that reading the whole page is quicker."""
+    """The start and end of each. Empty if reading the whole page is quicker."""
+    if len(wanted) > _MOST_SEARCHES:
+        return set()
     tags: set[tuple[int, int]] = set()
-    mentions = len(wanted)
+    searches = len(wanted)
     for url, fragment in wanted:
-        name, position = fragment or url.partition("?")[0].rstrip("/").rpartition("/")[2], -1
-        while mentions <= _MOST_MENTIONS and (position := text.find(name, position + 1)) >= 0:
-            mentions += 1
+        last_segment = url.partition("?")[0].rstrip("/").rpartition("/")[2]
+        name = fragment or last_segment
+        position = text.find(name)
+        while position >= 0:
+            searches += 1
+            if searches > _MOST_SEARCHES:
+                return set()
             start = max(0, text.rfind("<", 0, position))
-            if not any(_is_open(text, opening, closing, start) for opening, closing in _INERT):
+            if not _is_inert(text, start):
                 tags.add((start, text.find(">", position) + 1))
-    return tags if mentions <= _MOST_MENTIONS else set()
+            position = text.find(name, position + 1)
+    return tags
 
 
-def _is_open(text: str, opening: str, closing: str, position: int) -> bool:
-    opened = text.rfind(opening, 0, position + len(opening) * (opening == "<!--"))
-    return opened >= 0 and text.find(closing, opened, position) < 0
+def _is_inert(text: str, tag_start: int) -> bool:
+    if text.startswith("<!--", tag_start):
+        return True
+    for opening, closing in _INERT:
+        opened = text.rfind(opening, 0, tag_start)
+        if opened >= 0 and text.find(closing, opened, tag_start) < 0:
+            return True
+    return False
