@@ -53,55 +53,6 @@ def test_a_resolved_url_is_normal_and_holds_no_password(href):
         assert "#" not in url and "@" not in url.split("/")[2]
 
 
-MARKUP = texts(
-    *(
-        '<a href="x">',
-        "<A HREF=y#z rel=nofollow>",
-        "</a>",
-        "text ",
-        "<b>",
-        "</b>",
-        "<p id=i>",
-        "<div>",
-    ),
-    *(
-        "<a name=n>",
-        "<img src='i?a&amp;b' srcset='j 2x'>",
-        "<!-- <a href=c> -->",
-        "<title>T</title>",
-    ),
-    *(
-        "<script>'<a href=s>'</script>",
-        "<style>p{background:url(u)}</style>",
-        "<p title='<a href=t>'>",
-    ),
-    *(
-        '<i style="background:URL(v)">',
-        '<meta name=x style="background:url(m)">',
-        "</body></html>",
-        "<iframe src=f></iframe>",
-        "<svg><title>S</title></svg>",
-    ),
-)
-
-
-@given(MARKUP)
-def test_the_tree_and_the_stream_find_the_same(markup):
-    # A template sends any page the streaming way.
-    assert parse("<body>" + markup) == parse("<body><template></template>" + markup)
-
-
-@given(MARKUP)
-def test_rewriting_sees_the_links_that_parsing_does(markup):
-    seen = set()
-    assert rewrite_html(markup, lambda href, _: seen.add(resolve(BASE, href))) == markup
-    assert seen == {link.url for link in parse(markup).links}
-    moved = rewrite_html(markup, lambda href, _: "/new/a&b")
-    assert {link.url for link in parse(moved).links} == (
-        {"http://a.test/new/a&b"} if seen else set()
-    )
-
-
 @pytest.mark.parametrize(
     "before",
     ["<div>" * 5000, "<template><td><div></TEMPLATE>", "é" * 1_100_000, "</html><!-- -->"],

@@ -1,13 +1,17 @@
 """What a parser is given, and what it must look like."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from itertools import chain, islice
+from typing import Protocol, TypeVar
 
 from crawler.config.model import Settings
 from crawler.errors import Refused
 from crawler.model import Parsed
+
+_Item = TypeVar("_Item")
+_ITEMS_PER_CLOCK_READING = 64
 
 
 @dataclass(slots=True)
@@ -49,6 +53,16 @@ class Deadline:
     def spend(self, seconds: float) -> None:
         """Counts time that another process took."""
         self._end -= seconds
+
+    def watch(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        """The same items, with a look at the clock after every few."""
+        return chain.from_iterable(self._batches(iter(items)))
+
+    def _batches(self, items: Iterator[_Item]) -> Iterator[list[_Item]]:
+        while batch := list(islice(items, _ITEMS_PER_CLOCK_READING)):
+            yield batch
+            if len(batch) == _ITEMS_PER_CLOCK_READING:
+                self.check()
 
     def check(self) -> None:
         if time.thread_time() > self._end:

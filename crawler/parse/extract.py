@@ -49,11 +49,8 @@ class ExtractingParser:
             matches = path(root)
             if not isinstance(matches, list):
                 matches = [matches]
-            values[name] = []
-            for match in matches:
-                tree.deadline.check()
-                if text := _as_text(match):
-                    values[name].append(text)
+            texts = [_as_text(match) for match in tree.deadline.watch(matches)]
+            values[name] = [text for text in texts if text]
         return values
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from w3lib.encoding import html_encoding
 
@@ -33,15 +33,17 @@ class Form:
 def read_forms(url: str, content_type: str | None, body: bytes) -> list[Form]:
     """Raises Refused for a page whose tree would cost too much."""
     # Most crawls never log in, and so never load lxml.
+    from lxml import html
+
     from crawler.parse.lxml_view import lxml_view
 
     encoding = html_encoding(content_type, body)
     tree = Tree(body, encoding)
-    root = lxml_view(tree)
+    # These elements know what a form sends.
+    root: Any = lxml_view(tree, html.HTMLParser())
     base = base_url(url, root.xpath("//base[not(ancestor::template)]/@href"))
     forms = []
-    for form in root.forms:
-        tree.deadline.check()
+    for form in tree.deadline.watch(root.forms):
         _gather_fields_from_table(form)
         names = {field.attrib["name"] for field in form.iter(_FIELDS) if "name" in field.attrib}
         values = form.form_values()

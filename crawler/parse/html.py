@@ -9,6 +9,7 @@ from w3lib.encoding import html_encoding
 from crawler.errors import Refused
 from crawler.model import Parsed
 from crawler.parse.document import Deadline, Document
+from crawler.parse.rules import ANY_TAG_ATTRIBUTES, MEANINGFUL_TAGS
 from crawler.parse.scan import LONGEST_TEXT, Scan
 from crawler.parse.syntax import FOREIGN_ROOTS
 from crawler.parse.tree import Tree, ancestors, texts_in
@@ -18,7 +19,11 @@ TREE_LIMIT = 2 << 20
 # One tree at a time bounds memory, and threads would only take turns on the core anyway.
 _tree_lock = threading.Lock()
 _large_page_lock = threading.Lock()
-_ELEMENTS_PER_CLOCK_READING = 128
+_READ_TAGS = MEANINGFUL_TAGS | {"style", "title"}
+# Each name in a selector costs time, so ruling out a few common tags beats naming all wanted ones.
+_COMMON_TAGS = [tag for tag in ("div", "span", "code", "li", "p", "td") if tag not in _READ_TAGS]
+_UNCOMMON_SELECTOR = f":not(a, {', '.join(_COMMON_TAGS)})"
+_ANY_TAG_SELECTOR = ", ".join(f"[{name}]" for name in ANY_TAG_ATTRIBUTES)
 # A login page has room for "forgot your password?", "sign up", and a word on why it is there.
 _MOST_LOGIN_LINKS = 5
 _MOST_LOGIN_WORDS = 150
@@ -65,17 +70,21 @@ def parse_tree(document: Document, tree: Tree) -> Parsed:
 
 
 def _scan(document: Document, tree: Tree) -> Scan:
+    """Lets lexbor pick out the elements: a look at each in Python would take twice as long."""
     scan = Scan(document, tree.encoding)
+    scan.add_ids(filter(None, [node.id for node in tree.root.css("[id]")]))
+
     link_texts = scan.link_texts
-    for count, node in enumerate(tree.root.traverse()):
-        if count % _ELEMENTS_PER_CLOCK_READING == 0:
-            tree.deadline.check()
+    for node in tree.deadline.watch(tree.root.parser.tags("a")):
+        link = scan.add_link(node.attributes)
+        if link is not None and not link_texts.get(link):
+            link_texts[link] = node.text_lexbor()[:LONGEST_TEXT]
+
+    others = [node for node in tree.root.css(_UNCOMMON_SELECTOR) if node.tag in _READ_TAGS]
+    others += [node for node in tree.root.css(_ANY_TAG_SELECTOR) if node.tag not in _READ_TAGS]
+    for node in tree.deadline.watch(others):
         tag = node.tag or ""
-        attributes = node.attributes
-        if attributes:
-            link = scan.add(tag, attributes)
-            if link is not None and not link_texts.get(link):
-                link_texts[link] = node.text_lexbor()[:LONGEST_TEXT]
+        scan.add(tag, node.attributes)
         if tag == "style":
             scan.add_stylesheet(node.text(deep=False))
         elif tag == "title" and scan.title is None and not _is_in_drawing(node):
@@ -93,8 +102,7 @@ def _login_form_stands_alone(tree: Tree) -> bool:
     if field is None:
         return False
     # The main part is the smallest one that holds both the field and a main heading.
-    for part in ancestors(field):
-        tree.deadline.check()
+    for part in tree.deadline.watch(ancestors(field)):
         if part.css_first("h1"):
             break
     if len(part.css("a[href]")) > _MOST_LOGIN_LINKS:

@@ -2,15 +2,18 @@
 
 import re
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-from lxml import html
+from lxml import etree
 from selectolax.lexbor import LexborNode
 
 from crawler.parse.tree import Step, Tree
 
+if TYPE_CHECKING:
+    from lxml.etree import _Element
+
 # As in Chromium, deeper elements become siblings. This bounds the cost of a selector.
 _DEEPEST = 512
-_ELEMENTS_PER_CLOCK_READING = 128
 _TBODY = re.compile(rb"<tbody", re.IGNORECASE)
 # lxml refuses these characters.
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -22,21 +25,19 @@ _FLAGS = re.compile(
 )
 
 
-def lxml_view(tree: Tree) -> html.HtmlElement:
-    """The <html> element.
+def lxml_view(tree: Tree, parser: "etree.HTMLParser[Any] | None" = None) -> "_Element":
+    """The <html> element. `parser` reads nothing: it only decides the elements' classes.
 
     Selectors are mostly written from a page's source. So the view includes what templates hold,
     and has no <tbody> if the source has none, although a browser adds one to each table.
     """
     has_tbody = _TBODY.search(tree.markup) is not None
-    root = html.Element("html")
+    root = (parser or etree.HTMLParser()).makeelement("html")
     # The elements that are open, and the one that ended last, if nothing has started since.
-    path: list[html.HtmlElement] = []
-    ended: html.HtmlElement | None = None
+    path: list[_Element] = []
+    ended: _Element | None = None
     texts: list[str] = []
-    for count, (step, node) in enumerate(tree.walk(enter_templates=True)):
-        if count % _ELEMENTS_PER_CLOCK_READING == 0:
-            tree.deadline.check()
+    for step, node in tree.deadline.watch(tree.walk(enter_templates=True)):
         if step is Step.TEXT:
             texts.append(node.text_content or "")
             continue
@@ -57,15 +58,13 @@ def lxml_view(tree: Tree) -> html.HtmlElement:
     return root
 
 
-def _add_child(parent: html.HtmlElement, node: LexborNode) -> html.HtmlElement:
+def _add_child(parent: "_Element", node: LexborNode) -> "_Element":
     # CSS selectors look for lower-case names, also for those of SVG.
     name = _NOT_IN_NAME.sub("_", (node.tag or "").lower())
-    child = parent.makeelement(name)
-    parent.append(child)
-    return child
+    return etree.SubElement(parent, name)
 
 
-def _copy_attributes(node: LexborNode, element: html.HtmlElement) -> None:
+def _copy_attributes(node: LexborNode, element: "_Element") -> None:
     for name, value in node.attributes.items():
         if value is None:
             value = name if _FLAGS.fullmatch(name) else ""
@@ -74,7 +73,7 @@ def _copy_attributes(node: LexborNode, element: html.HtmlElement) -> None:
             element.set(name.lower(), _NOT_IN_XML.sub(" ", value))
 
 
-def _put_text(text: str, parent: html.HtmlElement, ended: html.HtmlElement | None) -> None:
+def _put_text(text: str, parent: "_Element", ended: "_Element | None") -> None:
     text = _NOT_IN_XML.sub(" ", text)
     if ended is None:
         parent.text = text

@@ -7,16 +7,15 @@ URLs in templates, because a script may bring those into the page.
 
 import html
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from html.entities import html5
-from typing import NamedTuple
 
 from crawler.links import Span
 from crawler.parse.css import css_urls
 from crawler.parse.rules import (
     ANY_TAG_ATTRIBUTES,
-    LINK_MODIFIERS,
     MEANINGFUL_TAGS,
+    MORE_LINK_ATTRIBUTES,
     UNFOLLOWED_ATTRIBUTES,
     attribute_urls,
 )
@@ -24,6 +23,8 @@ from crawler.parse.syntax import FOREIGN_ROOTS, RAW_TEXT_TAGS, Context, html_nam
 
 # Given an href and its position, returns what to put in its place, or None to keep it.
 Replacer = Callable[[str, int], str | None]
+# A start, an end, and what to put between them. A named tuple takes too long to make for each link.
+_Edit = tuple[int, int, str]
 
 _FLAGS = re.IGNORECASE | re.DOTALL | re.VERBOSE | re.ASCII
 _SPACE = r"\t\n\f\r\ "
@@ -41,7 +42,16 @@ _CDATA = r"(?-i:!\[CDATA\[).*?(?:\]\]>|\Z)"
 def _attributes_pattern(unless: Iterable[str] = ()) -> str:
     """Matches a tag's attributes and any closing slash, but stops at one of these names."""
     stops = "".join(f"(?!{re.escape(name)}[{_SPACE}=])" for name in sorted(unless))
-    return rf"(?:[{_SPACE}/]*+{stops}{_ATTRIBUTE_NAME}(?:{_EQUALS}{_VALUE})?+)*+[{_SPACE}/]*+"
+    # The usual spelling comes first, as it is matched much faster.
+    usual = rf"""(?:\ {stops}[a-z-]++="[^"]*+")*+"""
+    other = rf"(?:[{_SPACE}/]*+{stops}{_ATTRIBUTE_NAME}(?:{_EQUALS}{_VALUE})?+)*+[{_SPACE}/]*+"
+    return rf"{usual}(?:(?=>)|{other})"
+
+
+def _any_name_of(tags: Collection[str]) -> str:
+    """Looks at the first letter first, which rules out most tags at once."""
+    first_letters = "".join(sorted({tag[0] for tag in tags}))
+    return f"(?=[{first_letters}])(?:{'|'.join(sorted(tags))})"
 
 
 _ATTRIBUTES = _attributes_pattern()
@@ -50,13 +60,14 @@ _READ_TAGS = {*MEANINGFUL_TAGS, *UNFOLLOWED_ATTRIBUTES, *RAW_TEXT_TAGS, *FOREIGN
 # Each of these two passes over what does not matter, and matches the tag after that.
 # `plain` is the href of the most common link, which needs no closer look.
 _NEXT_IN_HTML = re.compile(
-    rf"""(?:[^<]++
-          |<(?:/(?!template[{_SPACE}/>]){_NAME}(?:>|{_ATTRIBUTES}>)
-              |(?!(?:{"|".join(sorted(_READ_TAGS))})[{_SPACE}/>])
+    rf"""[^<]*+
+        (?:<(?:/(?!template[{_SPACE}/>]){_NAME}(?:>|{_ATTRIBUTES}>)
+              |(?!{_any_name_of(_READ_TAGS)}[{_SPACE}/>])
                {_NAME}(?:>|{_attributes_pattern(unless=ANY_TAG_ATTRIBUTES)}>)
-              |{_COMMENT}|{_BOGUS_COMMENT}|(?![a-z/]))
+              |{_COMMENT}|{_BOGUS_COMMENT}|(?![a-z/])
+            )[^<]*+
         )*+
-        (?:<a\ href="(?P<plain>[^"&\0]*+)"(?:>|{_attributes_pattern(unless=LINK_MODIFIERS)}>)
+        (?:<a\ href="(?P<plain>[^"&\0]*+)"(?:>|{_attributes_pattern(unless=MORE_LINK_ATTRIBUTES)}>)
           |{_TAG})""",
     _FLAGS,
 )
@@ -69,14 +80,6 @@ _SCRIPT_MARK = re.compile(rf"<!(?=--)|-->|</?script[{_SPACE}/>]", _FLAGS)
 _ENTITY = re.compile(r"&(?:\#x[0-9a-f]{1,12};?|\#\d{1,12};?|([a-z\d]++(?:;|(?!=))))", _FLAGS)
 _CSS_UNSAFE = re.compile(r"""[\s"'()\\<]""")
 _BASE = re.compile(r"<[bB][aA][sS][eE][\s/]")
-
-
-class _Edit(NamedTuple):
-    """Puts `new` in the place of `text[start:end]`."""
-
-    start: int
-    end: int
-    new: str
 
 
 class _Tag:
@@ -104,7 +107,7 @@ class _Tag:
     def removal(self, name: str) -> list[_Edit]:
         if name not in self.places:
             return []
-        return [_Edit(self.places[name].start(), self.places[name].end(), "")]
+        return [(self.places[name].start(), self.places[name].end(), "")]
 
 
 def _value(written: str) -> str:
@@ -212,7 +215,7 @@ def rewrite_html(text: str, replace: Replacer, offset: int = 0) -> str:
         start, end = tag.span("plain")
         new = replace(tag["plain"], offset + start)
         if new is not None:
-            edits.append(_Edit(start, end, html.escape(new)))
+            edits.append((start, end, html.escape(new)))
     return _apply(text, edits)
 
 
@@ -233,7 +236,7 @@ def _attribute_edits(tag: _Tag, replace: Replacer, offset: int) -> list[_Edit]:
         changes = _span_edits(found, replace, offset + value_start, is_css=name == "style")
         if changes:
             value = html.escape(_apply(tag.values[name], changes))
-            edits.append(_Edit(place.start(), place.end(), f'{place[1]}="{value}"'))
+            edits.append((place.start(), place.end(), f'{place[1]}="{value}"'))
     if tag.name == "base":
         edits += tag.removal("href")
     if spans and tag.name in ("link", "script", "img"):
@@ -252,7 +255,7 @@ def _stylesheet_edit(text: str, tag: _Tag, replace: Replacer, offset: int) -> _E
         new = written
     elif has_entities:
         new = html.escape(new, quote=False)
-    return _Edit(tag.end, tag.text_end, new)
+    return (tag.end, tag.text_end, new)
 
 
 def _span_edits(spans: Iterable[Span], replace: Replacer, offset: int, is_css: bool) -> list[_Edit]:
@@ -262,7 +265,7 @@ def _span_edits(spans: Iterable[Span], replace: Replacer, offset: int, is_css: b
         if new is not None:
             if is_css:
                 new = _CSS_UNSAFE.sub(_css_escape, new)
-            edits.append(_Edit(span.start, span.end, new))
+            edits.append((span.start, span.end, new))
     return edits
 
 
@@ -273,8 +276,8 @@ def _css_escape(character: re.Match[str]) -> str:
 def _apply(text: str, edits: Iterable[_Edit]) -> str:
     pieces = []
     position = 0
-    for edit in edits:
-        pieces += [text[position : edit.start], edit.new]
-        position = edit.end
+    for start, end, new in edits:
+        pieces += [text[position:start], new]
+        position = end
     pieces.append(text[position:])
     return "".join(pieces)

@@ -51,10 +51,11 @@ _ACTING_ATTRIBUTES = (
     "hx-patch",
     "hx-delete",
 )
+# Where an <a> can hold a URL besides its href.
+MORE_LINK_ATTRIBUTES = frozenset({*ANY_TAG_ATTRIBUTES, *_URL_ATTRIBUTES["a"]} - {"href"})
 # An <a> with none of these is a plain link to its href, which spares it the rules.
-LINK_MODIFIERS = frozenset(
-    {"name", "rel", "onclick", *_METHOD_ATTRIBUTES, *_ACTING_ATTRIBUTES}
-    | {*ANY_TAG_ATTRIBUTES, *_URL_ATTRIBUTES["a"]} - {"href"}
+LINK_MODIFIERS = MORE_LINK_ATTRIBUTES.union(
+    ("name", "rel", "onclick"), _METHOD_ATTRIBUTES, _ACTING_ATTRIBUTES
 )
 
 LONGEST_LINK_TEXT = 200

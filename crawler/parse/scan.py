@@ -1,7 +1,7 @@
 """Gathers what the rules find in a page's elements, whether a tree or a stream gives them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import compress
 from urllib.parse import unquote
 
@@ -44,10 +44,11 @@ def _cached_meaning(element: _Element) -> Meaning:
     meaning = _meanings.get(element)
     if meaning is None:
         tag, attributes = element
-        meaning = meaning_of(tag, {name: value or "" for name, value in attributes})
+        values = {name: value or "" for name, value in attributes}
+        meaning = meaning_of(tag, values)
         if len(_meanings) > _MOST_CACHED:
             _meanings.clear()
-        if len(repr(element)) < _LONGEST_CACHED:
+        if sum(map(len, [*values, *values.values()])) < _LONGEST_CACHED:
             _meanings[element] = meaning
     return meaning
 
@@ -73,16 +74,19 @@ class Scan:
         self.redirect: str | None = None
         self.in_noscript = False
 
-    def add(self, tag: str, attributes: _Written) -> str | None:
-        """For a link, returns the key in `link_texts` under which the reader puts its text."""
-        element_id = attributes.get("id")
-        if element_id:
-            self._ids[element_id] = None
-        if tag == "a" and "href" in attributes and LINK_MODIFIERS.isdisjoint(attributes):
+    def add_ids(self, ids: Iterable[str]) -> None:
+        self._ids.update(dict.fromkeys(ids))
+
+    def add_link(self, attributes: _Written) -> str | None:
+        """For an <a>. Returns the key in `link_texts` for its text, if it links to a page."""
+        if "href" in attributes and LINK_MODIFIERS.isdisjoint(attributes):
             return attributes["href"] or ""
+        return self._add_by_the_rules("a", attributes)
+
+    def add(self, tag: str, attributes: _Written) -> None:
+        """For any other element."""
         if tag in MEANINGFUL_TAGS or not _ANY_TAG_ATTRIBUTES.isdisjoint(attributes):
-            return self._add_by_the_rules(tag, attributes)
-        return None
+            self._add_by_the_rules(tag, attributes)
 
     def _add_by_the_rules(self, tag: str, attributes: _Written) -> str | None:
         meaning = _cached_meaning((tag, tuple(attributes.items())))
@@ -147,13 +151,17 @@ class Scan:
             texts = [without_password(text) for text in texts]
         urls, fragments = resolver.many(hrefs)
 
-        # An href such as mailto: has no URL, and leaves every column.
         links = Links()
         links.urls = list(filter(None, urls))
         links.kinds = ["link"] * len(links.urls)
-        links.texts = list(compress(texts, urls))
-        links.fragments = list(compress(fragments, urls))
-        links.nofollows = list(compress(nofollows, urls))
+        links.texts = texts
+        links.fragments = fragments
+        links.nofollows = nofollows
+        # An href such as mailto: has no URL, and leaves every column.
+        if len(links.urls) < len(urls):
+            links.texts = list(compress(texts, urls))
+            links.fragments = list(compress(fragments, urls))
+            links.nofollows = list(compress(nofollows, urls))
         return links
 
     def _resolve_other_links(self, resolver: Resolver, links: Links) -> None:

@@ -99,6 +99,15 @@ class _Target:
         if tag in _LANDMARKS or self.context.in_drawing:
             self._start_landmark(tag, attributes)
         elif attributes and not self.context.inert_templates:
+            self._add(tag, attributes)
+
+    def _add(self, tag: str, attributes: Mapping[str, str]) -> None:
+        if attributes.get("id"):
+            self._scan.add_ids([attributes["id"]])
+        if tag == "a":
+            self._end_link()
+            self._link = self._scan.add_link(attributes)
+        else:
             self._scan.add(tag, attributes)
 
     def _start_landmark(self, tag: str, attributes: Mapping[str, str]) -> None:
@@ -114,11 +123,8 @@ class _Target:
             tag = html_name(tag)
         if is_inert:
             return
-        link = self._scan.add(tag, attributes)
-        if tag == "a":
-            self._end_link()
-            self._link = link
-        elif tag == "noscript":
+        self._add(tag, attributes)
+        if tag == "noscript":
             self._scan.in_noscript = True
         elif tag in ("script", "style") or (tag == "title" and not self.context.in_drawing):
             self._end_holder()

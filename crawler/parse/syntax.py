@@ -28,8 +28,13 @@ _FONT_ATTRIBUTES = ("color", "face", "size")
 TAG_REST = r"""(?:[^<>=/]++|/(?!>)|=\s*+(?:"[^"<]*+"|'[^'<]*+'|(?!["'])[^\s<>]*+))*+"""
 _XHTML_ROOT = re.compile(r"""xmlns\s*=\s*["']http://www\.w3\.org/1999/xhtml""")
 _XHTML_ROOT_WITHIN = 4096
+_RAW_TEXT = "|".join(sorted(RAW_TEXT_TAGS))
+# It also matches comments and raw text, so that what looks like a tag in them is passed over.
 _SELF_CLOSED = re.compile(
-    rf"(<({'|'.join(sorted(RAW_TEXT_TAGS))}|a|noscript|template)(?=[\s/]){TAG_REST})/>", re.ASCII
+    rf"""<(?:(?P<open>(?P<name>{_RAW_TEXT}|a|noscript|template)(?=[\s/]){TAG_REST})/>
+           |(?P<raw>{_RAW_TEXT})[\s/>].*?(?:</(?P=raw)[\s/>]|\Z)
+           |!(?=--).*?(?:--!?>|\Z))""",
+    re.ASCII | re.DOTALL | re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -42,7 +47,13 @@ def close_xhtml_tags(text: str) -> str:
     """Spells out the end tags without which an HTML parser would misread an XHTML page."""
     if not is_xhtml(text):
         return text
-    return _SELF_CLOSED.sub(r"\1></\2>", text)
+    return _SELF_CLOSED.sub(_with_end_tag, text)
+
+
+def _with_end_tag(found: re.Match[str]) -> str:
+    if not found["name"]:
+        return found[0]
+    return f"<{found['open']}></{found['name']}>"
 
 
 class _Foreign(NamedTuple):

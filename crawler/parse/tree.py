@@ -38,8 +38,7 @@ class Tree:
         self.body = body
         self.encoding = encoding or "utf-8"
         self.deadline = deadline or Deadline()
-        text = to_unicode(body, self.encoding).removeprefix("\ufeff")
-        self.markup = close_xhtml_tags(text).encode()
+        self.markup = _as_utf8(body, self.encoding)
         check_cost(self.markup, scripting, self.deadline)
         parser = build(self.markup, scripting)
         assert parser.root is not None, "even an empty page has <html>"
@@ -68,6 +67,13 @@ class Tree:
                 if enter_templates and node.tag == "template" and not node.first_child:
                     holder = _content_of(node)
                 path.append((node, holder.iter(include_text=True)))
+
+
+def _as_utf8(body: bytes, encoding: str) -> bytes:
+    text = to_unicode(body, encoding).removeprefix("\ufeff")
+    markup = close_xhtml_tags(text).encode()
+    # Most pages come out as they went in, and need not be in memory twice.
+    return body if markup == body else markup
 
 
 def ancestors(node: LexborNode) -> Iterator[LexborNode]:

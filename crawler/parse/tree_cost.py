@@ -29,29 +29,34 @@ _MOST_MEMORY_PER_BYTE = 20
 
 # A tag or a distinct attribute takes about this many bytes of a page, at the least.
 _SHORTEST_ITEM = 4
+_SHORTEST_ATTRIBUTE = 2
 # Measured on the worst pages, and rounded up.
 _SECONDS_PER_PAIR_OF_ITEMS = 3e-9
 _BYTES_PER_NODE = 250
 
 # A plain tag has a size that can be told without following the HTML tokenizer's odd rules.
 _MOST_ATTRIBUTES = 16
+_LONGEST_NAME = 50
 _LONGEST_VALUE = 500
 _PLAIN_REST = rf"""(?:
-    [ \t\r\n]++ [^\s"'<>/=]{{1,50}}+
+    [ \t\r\n]++ [-a-zA-Z0-9_:@.]{{1,{_LONGEST_NAME}}}+
     (?:="[^"]{{0,{_LONGEST_VALUE}}}+"
       |='[^']{{0,{_LONGEST_VALUE}}}+'
-      |=[^\s"'>]{{1,{_LONGEST_VALUE}}}+)?+
+      |=[^\s"'>]{{1,{_LONGEST_VALUE}}}+
+      |)
 ){{0,{_MOST_ATTRIBUTES}}}+ [ \t\r\n]*+ /?>"""
-_LARGEST_PLAIN_TAG = (_MOST_ATTRIBUTES + 1) * (_BYTES_PER_NODE + _LONGEST_VALUE)
-# Gives each formatting tag but <a>, or an empty match for one that is not plain. It looks ahead,
-# because what seems to be an attribute's value may hold real tags.
+_LARGEST_PLAIN_TAG = (_MOST_ATTRIBUTES + 1) * (_BYTES_PER_NODE + _LONGEST_NAME + _LONGEST_VALUE)
+_FORMATTING_TAGS = (
+    "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u",
+)  # fmt: skip
+# Gives each of those that has attributes, and an empty match for one or an <a> that is not plain.
+# It only looks ahead, because what seems to be an attribute's value may hold real tags.
 _FORMATTING_TAG = re.compile(
-    rf"""<(?=[abcefinstu])(?:
-        a(?=[\s/])(?!{_PLAIN_REST})
-        |(?=(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/>])
-         (?=([a-z]++{_PLAIN_REST})|)
-    )""".encode(),
-    re.IGNORECASE | re.VERBOSE,
+    rf"""<(?:[aA](?=[\s/])(?!{_PLAIN_REST})
+           |(?=[bcefinstuBCEFINSTU])(?=(?i:{"|".join(_FORMATTING_TAGS)})[\s/])
+            (?=([a-zA-Z]++{_PLAIN_REST})|)
+         )""".encode(),
+    re.VERBOSE,
 )
 # The standard keeps only so many equal formatting tags open, and only one <a>.
 _MOST_EQUAL_TAGS = 3
@@ -83,7 +88,12 @@ def _surely_fits_in_memory(markup: bytes) -> bool:
     room_per_tag = _MOST_MEMORY / tags
     # A text that grows to the size of the page has half that size on average.
     room_per_tag -= len(markup) / 2
+    # On a small page, there is room even if all of it is attributes that get copied.
+    if room_per_tag >= len(markup) / _SHORTEST_ATTRIBUTE * _BYTES_PER_NODE:
+        return True
+    # One <a>, and the formatting tags without attributes.
     room_per_tag -= _LARGEST_PLAIN_TAG
+    room_per_tag -= len(_FORMATTING_TAGS) * _MOST_EQUAL_TAGS * _BYTES_PER_NODE
     if room_per_tag < 0:
         return False
     for tag in set(_FORMATTING_TAG.findall(markup)):
