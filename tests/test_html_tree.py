@@ -26,6 +26,7 @@ def document(markup, **limits):
     [
         ("<p>in</p></body></html><p>after", "p", ["in", "after"]),
         ("<table><tr><td>1<td>2</table>", "table > tr > td", ["1", "2"]),
+        ("<table><tr><td>1</table><table><tbody><tr><td>2</table>", "table > tr", ["1"]),
         ("<table><tbody><tr><td>1</table>", "//table/tbody/tr", ["1"]),
         ("<p>a<!-- no -->b<b>c</b>d", "//p/text()", ["ab", "d"]),
         ("<template><p>kept</p></template>", "template p", ["kept"]),

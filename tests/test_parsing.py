@@ -33,7 +33,7 @@ def texts(*pieces):
 HREFS = texts(*"/\\?#.:@ \t\né%aA;[", "..", "//", "http:", "https:", "%2e", "b.test")
 
 
-@given(HREFS)
+@given(HREFS | texts("a", "B_-", "/", ".", "..", "1.html"))
 def test_shared_resolution_is_plain_resolution(rest):
     for origin in ("http://a.test", "https://a.test", "http://c.test"):
         for path in ("/", "/dir/", "/dir/page?x/y", "/other/", "/dir/sub/", "/dir//", "/*/"):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from urllib.parse import quote, unquote
 
-from crawler.urls import directory_of, origin_of, resolve
+from crawler.urls import LONGEST_KEPT, directory_of, origin_of, resolve
 
 # What a browser strips from both ends of an href.
 PADDING = "".join(map(chr, range(33)))
@@ -13,7 +13,8 @@ _MOST_CACHED = 40_000
 # Stands for the document's own name, to show whether a result depends on it.
 _PROBE = "crawler-probe-5f0c1d"
 _NON_ASCII = re.compile("[^\x00-\x7f]+")
-_CLIMB = re.compile(r"(?:\.\./)+")
+# A path with nothing to escape, and with no dot segment after its start.
+_PLAIN_PATH = re.compile(r"(?P<start>/|(?:\.\./)*+)(?P<path>(?:[\w-][\w.-]*+/?)++)", re.ASCII)
 _SLASHES_IN_ROOT = "http://host/".count("/")
 # What follows this in a fragment is text for the browser to find, and no name.
 _TEXT_DIRECTIVE = ":~:"
@@ -45,8 +46,10 @@ class Resolver:
     def __init__(self, base: str, encoding: str = "utf-8") -> None:
         self._base = base
         self._directory = directory_of(base)
+        self._origin = origin_of(base)
+        self._depth = self._directory.count("/") - _SLASHES_IN_ROOT
         self._query_encoding = None if encoding.startswith("utf") else encoding
-        self._from_root = _resolved.of(origin_of(base))
+        self._from_root = _resolved.of(self._origin)
         self._from_here = _resolved.of(self._directory)
 
     def __call__(self, href: str) -> tuple[str | None, str]:
@@ -90,16 +93,7 @@ class Resolver:
         if address in cache:
             return cache[address]
 
-        # What climbs out of the directory is the same for all directories below where it gets to.
-        shared_cache = cache
-        shared_key = address
-        if climb := _CLIMB.match(address):
-            steps = climb.end() // len("../")
-            if steps <= self._directory.count("/") - _SLASHES_IN_ROOT:
-                reached = self._directory.rsplit("/", steps + 1)[0]
-                shared_cache = _resolved.of(reached + "/*")
-                shared_key = address[climb.end() :]
-        url = shared_cache.get(shared_key)
+        url = self._join_plain(address)
         if not url:
             # The "#" keeps white space at the address's end from being stripped.
             url = resolve(self._directory + _PROBE, address + "#")
@@ -108,9 +102,19 @@ class Resolver:
         # What is not ASCII depends on the page's encoding too.
         if address.isascii() and len(url or "") + len(address) < _LONGEST_CACHED:
             cache[address] = url
-            shared_cache[shared_key] = url
             _resolved.size += 1
         return url
+
+    def _join_plain(self, address: str) -> str | None:
+        """Most addresses need no URL parser, which takes several times as long as this."""
+        plain = _PLAIN_PATH.fullmatch(address)
+        if not plain:
+            return None
+        if plain["start"] == "/":
+            return (self._origin + address)[:LONGEST_KEPT]
+        steps = min(len(plain["start"]) // len("../"), self._depth)
+        reached = self._directory.rsplit("/", steps + 1)[0]
+        return f"{reached}/{plain['path']}"[:LONGEST_KEPT]
 
 
 def base_url(page_url: str, base_hrefs: Iterable[str]) -> str:

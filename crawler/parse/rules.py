@@ -81,10 +81,6 @@ class Meaning:
     robots_directives: str | None = None
     is_password_field: bool = False
 
-    @property
-    def speaks_for_the_page(self) -> bool:
-        return (self.base, self.canonical, self.robots_directives) != (None, None, None)
-
 
 def meaning_of(tag: str, attributes: Attributes) -> Meaning:
     meaning = Meaning()

@@ -90,7 +90,7 @@ class Scan:
 
     def _add_by_the_rules(self, tag: str, attributes: _Written) -> str | None:
         meaning = _cached_meaning((tag, tuple(attributes.items())))
-        if meaning.speaks_for_the_page:
+        if meaning.robots_directives or meaning.base is not None or meaning.canonical is not None:
             self._page_meanings.append(meaning)
         if meaning.anchor:
             self._names[meaning.anchor] = None

@@ -1,7 +1,7 @@
 """A page as the tree that a browser builds. Whatever needs a page's structure starts here."""
 
 from collections.abc import Collection, Iterator
-from enum import Enum
+from typing import Literal
 
 from selectolax.lexbor import LexborNode
 from w3lib.encoding import to_unicode
@@ -12,12 +12,8 @@ from crawler.parse.tree_cost import check_cost
 from crawler.parse.tree_trial import build
 
 
-class Step(Enum):
-    """What a walk through a tree comes to: the start or the end of an element, or a text."""
-
-    START = "start"
-    END = "end"
-    TEXT = "text"
+# What a walk through a tree comes to: the start or the end of an element, or a text.
+Step = Literal["start", "end", "text"]
 
 
 class Tree:
@@ -51,18 +47,18 @@ class Tree:
 
     def walk(self, enter_templates: bool = False) -> Iterator[tuple[Step, LexborNode]]:
         """Each element and text in the page's order, however deep they nest."""
-        yield Step.START, self.root
+        yield "start", self.root
         path = [(self.root, self.root.iter(include_text=True))]
         while path:
             parent, children = path[-1]
             node = next(children, None)
             if node is None:
                 path.pop()
-                yield Step.END, parent
+                yield "end", parent
             elif node.is_text_node:
-                yield Step.TEXT, node
+                yield "text", node
             elif node.is_element_node:
-                yield Step.START, node
+                yield "start", node
                 holder = node
                 if enter_templates and node.tag == "template" and not node.first_child:
                     holder = _content_of(node)

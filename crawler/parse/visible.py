@@ -1,13 +1,13 @@
 """The text that a reader sees on a page, block by block."""
 
 from crawler.errors import Refused
-from crawler.parse.tree import Step, Tree
+from crawler.parse.tree import Tree
 
 _UNSEEN = {"script", "style", "title"}
 # These stand within a line of text. Any other tag starts a new block.
 _INLINE = {
     "a", "abbr", "b", "cite", "code", "em", "font", "i", "kbd", "mark", "q", "s", "small", "span",
-    "strong", "sub", "sup", "template", "time", "u", "var",
+    "strong", "sub", "sup", "template", "time", "u", "var", "wbr",
 }  # fmt: skip
 
 
@@ -20,11 +20,11 @@ def visible_blocks(body: bytes, encoding: str | None) -> list[str]:
     blocks: list[list[str]] = [[]]
     open_unseen = 0
     for step, node in tree.walk():
-        if step is Step.TEXT:
+        if step == "text":
             if not open_unseen:
                 blocks[-1].append(node.text_content or "")
         elif node.tag in _UNSEEN:
-            open_unseen += 1 if step is Step.START else -1
+            open_unseen += 1 if step == "start" else -1
         elif node.tag not in _INLINE and blocks[-1]:
             blocks.append([])
     tidied = (" ".join("".join(texts).split()) for texts in blocks)
