@@ -1,6 +1,7 @@
 """Copies a page's tree into lxml, for XPath. The page is not parsed again."""
 
 import re
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from lxml import etree
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 
 # As in Chromium, deeper elements become siblings. This bounds the cost of a selector.
 _DEEPEST = 512
+# lxml takes quadratic time over one element's attributes, and cannot be interrupted.
+_MOST_ATTRIBUTES = 1000
 _TBODY = re.compile(rb"<tbody(?=[\s/>])", re.IGNORECASE)
 # lxml refuses these characters.
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -83,7 +86,7 @@ def _add_child(parent: "_Element", node: LexborNode) -> "_Element":
 
 def _attributes(node: LexborNode) -> dict[str, str]:
     attributes = {}
-    for name, value in node.attributes.items():
+    for name, value in islice(node.attributes.items(), _MOST_ATTRIBUTES):
         if value is None:
             value = name if _FLAGS.fullmatch(name) else ""
         elif not value.isprintable():

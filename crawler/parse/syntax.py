@@ -68,7 +68,8 @@ class Context:
     """Follows tags as they pass, to tell where they stand: in SVG or MathML, or in a template.
 
     A tree also knows which HTML elements are open, and this does not. So it takes an unclosed
-    <svg> to go on after its parent's end, up to the next tag that only HTML has.
+    <svg> to go on after its parent's end, up to the next tag that only HTML has. Nor does it
+    know that a <frameset> makes a browser ignore tags such as <title> and <template>.
     """
 
     def __init__(self) -> None:

@@ -11,7 +11,6 @@ from crawler.parse.syntax import close_xhtml_tags
 from crawler.parse.tree_cost import check_cost
 from crawler.parse.tree_trial import build
 
-
 # What a walk through a tree comes to: the start or the end of an element, or a text.
 Step = Literal["start", "end", "text"]
 
