@@ -7,12 +7,11 @@ from cssselect import HTMLTranslator, SelectorError
 from lxml import etree
 from w3lib.encoding import html_encoding
 
-from crawler.errors import Refused, SettingsError
+from crawler.errors import SettingsError
 from crawler.model import Parsed
-from crawler.parse.document import Deadline, Document
+from crawler.parse.document import Document
 from crawler.parse.html import parse_tree
-from crawler.parse.lxml_view import lxml_view
-from crawler.parse.tree import Tree
+from crawler.parse.tree import Tree, text_of
 
 _LOOKS_LIKE_XPATH = re.compile(r"\.?/|\(|[a-z-]+\(")
 _CSS_SUFFIX = re.compile(r"::(?:text|attr\((?P<attribute>[\w-]+)\))$")
@@ -25,31 +24,24 @@ class ExtractingParser:
         self._paths = {name: _compile(name, selector) for name, selector in selectors.items()}
 
     def __call__(self, document: Document) -> Parsed:
-        """Selectors need a tree, so a page is refused if its tree would cost too much."""
         body = document.read()
         encoding = html_encoding(document.content_type, body, url=document.url)
-        tree = Tree(body, encoding, Deadline(document.settings.max_parse_time))
+        tree = Tree(body, encoding)
         parsed = parse_tree(document, tree)
         parsed.values = self._values(tree)
         return parsed
 
     def values_in(self, body: bytes, encoding: str | None) -> dict[str, list[str]]:
-        """For a stored page. Empty if its tree would cost too much."""
-        if not self._paths:
-            return {}
-        try:
-            return self._values(Tree(body, encoding))
-        except Refused:
-            return {}
+        """For a stored page."""
+        return self._values(Tree(body, encoding)) if self._paths else {}
 
     def _values(self, tree: Tree) -> dict[str, list[str]]:
-        root = lxml_view(tree)
         values: dict[str, list[str]] = {}
         for name, path in self._paths.items():
-            matches = path(root)
+            matches = path(tree.root)
             if not isinstance(matches, list):
                 matches = [matches]
-            texts = [_as_text(match) for match in tree.deadline.watch(matches)]
+            texts = [_as_text(match) for match in matches]
             values[name] = [text for text in texts if text]
         return values
 
@@ -77,7 +69,7 @@ def _as_xpath(selector: str) -> str:
 
 def _as_text(match: object) -> str:
     if etree.iselement(match):
-        match = etree.tostring(match, method="text", encoding=str, with_tail=False)
+        match = text_of(match)
     elif isinstance(match, float) and match.is_integer():
         match = int(match)
     return " ".join(str(match).split())

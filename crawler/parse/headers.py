@@ -8,9 +8,9 @@ from requests.utils import parse_header_links
 
 from crawler.links import Link, Links
 from crawler.model import FetchedPage
-from crawler.parse.attributes import refresh_url
 from crawler.parse.resolver import Resolver
 from crawler.parse.robots import apply_directives
+from crawler.parse.rules import refresh_url
 from crawler.text import printable
 from crawler.urls import resolve, without_password
 

@@ -19,7 +19,7 @@ from crawler.parse.rules import (
     UNFOLLOWED_ATTRIBUTES,
     attribute_urls,
 )
-from crawler.parse.syntax import FOREIGN_ROOTS, RAW_TEXT_TAGS, Context, html_name, is_xhtml
+from crawler.parse.syntax import FOREIGN_ROOTS, RAW_TEXT_TAGS, Context, html_name
 
 # Given an href and its position, returns what to put in its place, or None to keep it.
 Replacer = Callable[[str, int], str | None]
@@ -128,7 +128,6 @@ def _character(entity: re.Match[str]) -> str:
 def _tags(text: str) -> Iterator[_Tag | re.Match[str]]:
     """Each start tag that may hold a URL. For a plain link, only the match that found it."""
     context = Context()
-    slash_ends_raw_text = is_xhtml(text)
     position = 0
     while True:
         pattern = _NEXT_IN_DRAWING if context.in_drawing else _NEXT_IN_HTML
@@ -148,7 +147,7 @@ def _tags(text: str) -> Iterator[_Tag | re.Match[str]]:
         tag.is_foreign = context.start(tag.name, tag.values)
         if not tag.is_foreign:
             tag.name = html_name(tag.name)
-        if tag.is_self_closed and (tag.is_foreign or slash_ends_raw_text):
+        if tag.is_self_closed:
             context.end(tag.name)
         elif tag.name in RAW_TEXT_TAGS:
             position = tag.text_end = _text_end(text, tag)

@@ -1,7 +1,7 @@
 """Gathers what the rules find in a page's elements, whether a tree or a stream gives them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import compress
 from urllib.parse import unquote
 
@@ -16,6 +16,7 @@ from crawler.parse.rules import (
     LINK_MODIFIERS,
     LONGEST_LINK_TEXT,
     MEANINGFUL_TAGS,
+    Attributes,
     Meaning,
     meaning_of,
 )
@@ -29,10 +30,8 @@ _NOFOLLOW_MARK = "\0"
 _ANY_TAG_ATTRIBUTES = frozenset(ANY_TAG_ATTRIBUTES)
 _ASCII_SPACE = re.compile("[\t\n\f\r ]+")
 
-# An attribute that is written without a value has None.
-_Written = Mapping[str, str | None]
 # A tag and its attributes, in a form that can be a key.
-_Element = tuple[str, tuple[tuple[str, str | None], ...]]
+_Element = tuple[str, tuple[tuple[str, str], ...]]
 
 # A site's pages share most of their elements, so meanings are kept from page to page.
 _meanings: dict[_Element, Meaning] = {}
@@ -44,7 +43,7 @@ def _cached_meaning(element: _Element) -> Meaning:
     meaning = _meanings.get(element)
     if meaning is None:
         tag, attributes = element
-        values = {name: value or "" for name, value in attributes}
+        values = dict(attributes)
         meaning = meaning_of(tag, values)
         if len(_meanings) > _MOST_CACHED:
             _meanings.clear()
@@ -77,18 +76,18 @@ class Scan:
     def add_ids(self, ids: Iterable[str]) -> None:
         self._ids.update(dict.fromkeys(ids))
 
-    def add_link(self, attributes: _Written) -> str | None:
+    def add_link(self, attributes: Attributes) -> str | None:
         """For an <a>. Returns the key in `link_texts` for its text, if it links to a page."""
         if "href" in attributes and LINK_MODIFIERS.isdisjoint(attributes):
-            return attributes["href"] or ""
+            return attributes["href"]
         return self._add_by_the_rules("a", attributes)
 
-    def add(self, tag: str, attributes: _Written) -> None:
+    def add(self, tag: str, attributes: Attributes) -> None:
         """For any other element."""
         if tag in MEANINGFUL_TAGS or not _ANY_TAG_ATTRIBUTES.isdisjoint(attributes):
             self._add_by_the_rules(tag, attributes)
 
-    def _add_by_the_rules(self, tag: str, attributes: _Written) -> str | None:
+    def _add_by_the_rules(self, tag: str, attributes: Attributes) -> str | None:
         meaning = _cached_meaning((tag, tuple(attributes.items())))
         if meaning.robots_directives or meaning.base is not None or meaning.canonical is not None:
             self._page_meanings.append(meaning)

@@ -1,4 +1,4 @@
-"""Reads a page as it arrives, in little memory: for pages too large or too costly for a tree.
+"""Reads a page as it arrives, in little memory: for pages that a tree cannot hold.
 
 libxml2 splits a page into tags as the HTML standard says, but nests them by older rules, and knows
 nothing of SVG or templates. So the few tags that it would misread are respelled on their way in.
@@ -6,22 +6,17 @@ nothing of SVG or templates. So the few tags that it would misread are respelled
 
 import codecs
 import re
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lxml import etree
 
+from crawler.errors import Refused
 from crawler.model import Parsed
-from crawler.parse.document import Deadline, Document
+from crawler.parse.document import Document
 from crawler.parse.scan import LONGEST_TEXT, MOST_VISIBLE_TEXT, Scan
-from crawler.parse.syntax import (
-    FOREIGN_ROOTS,
-    RAW_TEXT_TAGS,
-    TAG_REST,
-    Context,
-    html_name,
-    is_xhtml,
-)
+from crawler.parse.syntax import FOREIGN_ROOTS, RAW_TEXT_TAGS, Context, html_name
 
 _PIECE = 16 << 10
 # Makes a tag's name one that libxml2 has no rules for.
@@ -33,8 +28,10 @@ _CDATA_STAND_IN = "noembed"
 # libxml2 drops a second one of these with its attributes, and closes everything at their end.
 _OUTER_TAGS = ("html", "head", "body")
 _MISREAD_TAGS = "|".join([*sorted(RAW_TEXT_TAGS), *_OUTER_TAGS, "noscript", "template"])
+# A tag's attributes up to its ">" or "/>". It gives up at "<", so that a search is linear.
+_TAG_REST = r"""(?:[^<>=/]++|/(?!>)|=\s*+(?:"[^"<]*+"|'[^'<]*+'|(?!["'])[^\s<>]*+))*+"""
 _MISREAD = re.compile(
-    rf"""<(?:(?P<slash>/?)(?P<name>{_MISREAD_TAGS})(?=[\s/>])(?:(?P<attributes>{TAG_REST})/>)?
+    rf"""<(?:(?P<slash>/?)(?P<name>{_MISREAD_TAGS})(?=[\s/>])(?:(?P<attributes>{_TAG_REST})/>)?
            |(?-i:!\[CDATA\[))""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
@@ -42,9 +39,9 @@ _MISREAD = re.compile(
 _LANDMARKS = {*RAW_TEXT_TAGS, *FOREIGN_ROOTS, "a", "image", "noscript", "template", _TEMPLATE_END}
 
 
-def parse_stream(
-    document: Document, chunks: Iterator[bytes], encoding: str, deadline: Deadline
-) -> Parsed:
+def parse_stream(document: Document, chunks: Iterator[bytes], encoding: str) -> Parsed:
+    most_seconds = document.settings.max_parse_time
+    deadline = time.thread_time() + most_seconds
     scan = Scan(document, encoding)
     target = _Target(scan, document.wants_text)
     feeder = _Feeder(target)
@@ -53,7 +50,8 @@ def parse_stream(
         feeder.feed(piece)
         target.hand_out_text()
         scan.check_counts()
-        deadline.check()
+        if time.thread_time() > deadline:
+            raise Refused("max_parse_time", f"over {most_seconds:g} s to parse")
     feeder.close()
     return scan.finish()
 
@@ -191,13 +189,10 @@ class _Feeder:
         # lxml's types ask for methods that it does not need.
         untyped: Any = target
         self._parser = etree.HTMLParser(target=untyped, encoding="utf-8", huge_tree=True)
-        self._is_xhtml: bool | None = None
         self._in_cdata = False
         self._send("<html><body>")
 
     def feed(self, piece: str) -> None:
-        if self._is_xhtml is None:
-            self._is_xhtml = is_xhtml(piece)
         position = 0
         while True:
             if self._in_cdata:
@@ -243,12 +238,7 @@ class _Feeder:
             return found[0]
         if name in _OUTER_TAGS or context.is_foreign:
             return f"<{_DISGUISE}{name}{rest}"
-        if found["attributes"] is None:
-            return found[0]
-        # In HTML the slash of "/>" means nothing, but libxml2 would end the element.
-        if not self._is_xhtml:
-            return f"<{name}{found['attributes']} >"
-        if name == "template":
+        if name == "template" and found["attributes"] is not None:
             return f"{found[0]}<{_TEMPLATE_END}>"
         return found[0]
 

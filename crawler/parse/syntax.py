@@ -1,11 +1,11 @@
-"""What the stream and the rewriter must know of HTML's syntax, to read tags as the tree does."""
+"""What the stream and the rewriter must know of HTML's syntax, to read tags as a browser does."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-# In HTML, what follows one of these start tags is text, even if the tag ends with "/>".
+# What follows one of these start tags is text. `<script/>` is taken as a whole element, as in
+# XHTML: a browser may read on as text, but this way no link is lost.
 RAW_TEXT_TAGS = frozenset(
     {"iframe", "noembed", "noframes", "plaintext", "script", "style", "textarea", "title", "xmp"}
 )
@@ -18,42 +18,13 @@ _HTML_HOLDERS = {
 }
 _HTML_ENCODINGS = ("text/html", "application/xhtml+xml")
 # The HTML tags that end any SVG or MathML that was left open.
-_ENDS_FOREIGN = re.compile(
-    "b|big|blockquote|body|br|center|code|dd|div|dl|dt|em|embed|h[1-6]|head|hr|i|img|li|listing"
-    "|menu|meta|nobr|ol|p|pre|ruby|s|small|span|strong|strike|sub|sup|table|tt|u|ul|var"
-)
+ENDS_FOREIGN = frozenset({
+    "b", "big", "blockquote", "body", "br", "center", "code", "dd", "div", "dl", "dt", "em",
+    "embed", "h1", "h2", "h3", "h4", "h5", "h6", "head", "hr", "i", "img", "li", "listing", "menu",
+    "meta", "nobr", "ol", "p", "pre", "ruby", "s", "small", "span", "strong", "strike", "sub",
+    "sup", "table", "tt", "u", "ul", "var",
+})  # fmt: skip
 _FONT_ATTRIBUTES = ("color", "face", "size")
-
-# A tag's attributes up to its ">" or "/>". It gives up at "<", so that a search is linear.
-TAG_REST = r"""(?:[^<>=/]++|/(?!>)|=\s*+(?:"[^"<]*+"|'[^'<]*+'|(?!["'])[^\s<>]*+))*+"""
-_XHTML_ROOT = re.compile(r"""xmlns\s*=\s*["']http://www\.w3\.org/1999/xhtml""")
-_XHTML_ROOT_WITHIN = 4096
-_RAW_TEXT = "|".join(sorted(RAW_TEXT_TAGS))
-# It also matches comments and raw text, so that what looks like a tag in them is passed over.
-_SELF_CLOSED = re.compile(
-    rf"""<(?:(?P<open>(?P<name>{_RAW_TEXT}|a|noscript|template)(?=[\s/]){TAG_REST})/>
-           |(?P<raw>{_RAW_TEXT})[\s/>].*?(?:</(?P=raw)[\s/>]|\Z)
-           |!(?=--).*?(?:--!?>|\Z))""",
-    re.ASCII | re.DOTALL | re.IGNORECASE | re.VERBOSE,
-)
-
-
-def is_xhtml(text: str) -> bool:
-    """In XHTML, `<script/>` is a whole element. Every such page names this namespace."""
-    return _XHTML_ROOT.search(text, 0, _XHTML_ROOT_WITHIN) is not None
-
-
-def close_xhtml_tags(text: str) -> str:
-    """Spells out the end tags without which an HTML parser would misread an XHTML page."""
-    if not is_xhtml(text):
-        return text
-    return _SELF_CLOSED.sub(_with_end_tag, text)
-
-
-def _with_end_tag(found: re.Match[str]) -> str:
-    if not found["name"]:
-        return found[0]
-    return f"<{found['open']}></{found['name']}>"
 
 
 class _Foreign(NamedTuple):
@@ -67,7 +38,7 @@ class _Foreign(NamedTuple):
 class Context:
     """Follows tags as they pass, to tell where they stand: in SVG or MathML, or in a template.
 
-    A tree also knows which HTML elements are open, and this does not. So it takes an unclosed
+    A browser also knows which HTML elements are open, and this does not. So it takes an unclosed
     <svg> to go on after its parent's end, up to the next tag that only HTML has. Nor does it
     know that a <frameset> makes a browser ignore tags such as <title> and <template>.
     """
@@ -139,7 +110,7 @@ def html_name(tag: str) -> str:
 def _ends_foreign(tag: str, attributes: Mapping[str, str]) -> bool:
     if tag == "font":
         return any(name in attributes for name in _FONT_ATTRIBUTES)
-    return _ENDS_FOREIGN.fullmatch(tag) is not None
+    return tag in ENDS_FOREIGN
 
 
 def _holds_html(root: str, tag: str, attributes: Mapping[str, str]) -> bool:

@@ -1,107 +1,72 @@
-"""A page as the tree that a browser builds. Whatever needs a page's structure starts here."""
+"""A page as an lxml tree. Whatever needs a page's structure starts here."""
 
-from collections.abc import Collection, Iterator
-from typing import Literal
+from typing import Any, TypeAlias
 
-from selectolax.lexbor import LexborNode
+from lxml import etree
 from w3lib.encoding import to_unicode
 
-from crawler.parse.document import Deadline
-from crawler.parse.syntax import close_xhtml_tags
-from crawler.parse.tree_cost import check_cost
-from crawler.parse.tree_trial import build
+from crawler.parse.syntax import ENDS_FOREIGN, FOREIGN_ROOTS, RAW_TEXT_TAGS
 
-# What a walk through a tree comes to: the start or the end of an element, or a text.
-Step = Literal["start", "end", "text"]
+# lxml documents its element class under this name. It is used only as a type.
+Element: TypeAlias = "etree._Element"
 
 
 class Tree:
-    """Owns lexbor's tree of one page, and the time that is left to read it.
+    """Owns the tree of one page, and knows whether libxml2 read the page as a browser would.
 
-    What a <noscript> holds is part of the tree, and so is a declarative shadow root, as the
-    children of its <template>. Other templates are empty. Raises Refused for a page whose tree
-    would cost too much.
+    `parser_class` decides the classes of the elements.
     """
 
     def __init__(
         self,
         body: bytes,
         encoding: str | None,
-        deadline: Deadline | None = None,
-        scripting: bool = False,
+        parser_class: "type[etree.HTMLParser[Any]]" = etree.HTMLParser,
     ) -> None:
         self.body = body
         self.encoding = encoding or "utf-8"
-        self.deadline = deadline or Deadline()
-        self.markup = _as_utf8(body, self.encoding)
-        check_cost(self.markup, scripting, self.deadline)
-        parser = build(self.markup, scripting)
-        assert parser.root is not None, "even an empty page has <html>"
-        self.root: LexborNode = parser.root
-        _attach_shadow_roots(parser.tags("template"))
+        self._markup = to_unicode(body, self.encoding).encode()
+        parser = parser_class(
+            encoding="utf-8", huge_tree=True, remove_comments=True, collect_ids=False
+        )
+        root = etree.fromstring(self._markup, parser)
+        self.root: Element = parser.makeelement("html") if root is None else root
+        # libxml2 gives up at 2,048 levels.
+        self._is_whole = not parser.error_log.filter_from_fatals()
+        _take_in_what_follows(self.root)
 
-    def with_scripting(self) -> "Tree":
-        """The same page in a browser that runs scripts, where a <noscript> holds only text."""
-        return Tree(self.body, self.encoding, self.deadline, scripting=True)
-
-    def walk(self, enter_templates: bool = False) -> Iterator[tuple[Step, LexborNode]]:
-        """Each element and text in the page's order, however deep they nest."""
-        yield "start", self.root
-        path = [(self.root, self.root.iter(include_text=True))]
-        while path:
-            parent, children = path[-1]
-            node = next(children, None)
-            if node is None:
-                path.pop()
-                yield "end", parent
-            elif node.is_text_node:
-                yield "text", node
-            elif node.is_element_node:
-                yield "start", node
-                holder = node
-                if enter_templates and node.tag == "template" and not node.first_child:
-                    holder = _content_of(node)
-                path.append((node, holder.iter(include_text=True)))
+    @property
+    def is_exact(self) -> bool:
+        """False if only the stream can tell which of the page's tags count."""
+        special = list(self.root.iter("template", *FOREIGN_ROOTS))
+        if special and b"<![CDATA[" in self._markup:
+            return False
+        return self._is_whole and not any(map(_may_be_misread, special))
 
 
-def _as_utf8(body: bytes, encoding: str) -> bytes:
-    text = to_unicode(body, encoding).removeprefix("\ufeff")
-    markup = close_xhtml_tags(text).encode()
-    # Most pages come out as they went in, and need not be in memory twice.
-    return body if markup == body else markup
+def _take_in_what_follows(root: Element) -> None:
+    """libxml2 starts another tree after </html>, where a browser goes on in the body."""
+    later_roots = list(root.itersiblings())
+    if later_roots:
+        body = root.find("body")
+        if body is None:
+            body = etree.SubElement(root, "body")
+        body.extend(later_roots)
+        etree.strip_tags(body, "html", "head", "body")
 
 
-def ancestors(node: LexborNode) -> Iterator[LexborNode]:
-    """From the parent up to <html>."""
-    parent = node.parent
-    while parent is not None and parent.is_element_node:
-        yield parent
-        parent = parent.parent
+def _may_be_misread(element: Element) -> bool:
+    """libxml2 has no rules for where a template or a drawing ends, or for raw text in SVG."""
+    if element.tag == "template" or next(element.iter(ENDS_FOREIGN), None) is not None:
+        return True
+    texts = (raw.text or "" for raw in element.iter(RAW_TEXT_TAGS))
+    return any("<" in text or "&" in text for text in texts)
 
 
-def texts_in(part: LexborNode, leave_out: Collection[str]) -> Iterator[str]:
-    """Each run of text, unless it stands directly in one of the tags to leave out."""
-    for node in part.traverse(include_text=True):
-        text = node.text_content
-        if text and node.parent is not None and node.parent.tag not in leave_out:
-            yield text
+def is_in_drawing(element: Element) -> bool:
+    return next(element.iterancestors(FOREIGN_ROOTS), None) is not None
 
 
-def _content_of(template: LexborNode) -> LexborNode:
-    """lexbor keeps it outside the tree. In SVG, a <template> is an element like any other."""
-    return next(iter(template.template_fragments()), template)
-
-
-def _attach_shadow_roots(templates: list[LexborNode]) -> None:
-    roots = []
-    while templates:
-        template = templates.pop()
-        if "shadowrootmode" in template.attributes and not template.first_child:
-            content = _content_of(template)
-            if content is not template:
-                roots.append((template, content))
-                templates += content.css("template")
-    # Inner roots go first, because a move takes longer the deeper its target lies.
-    for template, content in reversed(roots):
-        for child in content.iter(include_text=True):
-            template.insert_child(child, move=True)
+def text_of(element: Element) -> str:
+    """All the text inside an element."""
+    return etree.tostring(element, method="text", encoding=str, with_tail=False)
