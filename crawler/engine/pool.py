@@ -25,7 +25,7 @@ _COMMIT_AT_BYTES = _MOST_UNCOMMITTED_BYTES / 2
 # Or when this share of the connections has nothing to fetch.
 _COMMIT_AT_IDLE_SHARE = 1 / 8
 # Pages parsed in a row take a fifth less time, as the parser stays in the CPU's cache.
-_PARSE_AT_SHARE = 1 / 4
+_PARSE_AT_SHARE = 1 / 2
 
 
 class Pool:

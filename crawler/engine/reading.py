@@ -1,9 +1,10 @@
 """Turns a final answer into a page: picks a parser, and reads no more than is needed."""
 
-import json
 import re
 from collections.abc import Iterator
 from itertools import chain
+
+from pydantic_core import to_json
 
 from crawler.engine.components import Components
 from crawler.fetch.base import Response
@@ -88,7 +89,7 @@ class Reader:
         if response.status == 304:
             # Those would describe the body that was not sent.
             lines = [line for line in lines if not line.startswith(_BODY_HEADERS)]
-        return json.dumps(lines)
+        return to_json(lines).decode()
 
     def _choose_parser(
         self, task: PageTask, response: Response, page: FetchedPage

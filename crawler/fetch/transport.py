@@ -4,6 +4,8 @@ import math
 import os
 import ssl
 import threading
+from functools import lru_cache
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -168,13 +170,7 @@ def _set_request(curl: pycurl.Curl, request: requests.PreparedRequest, route: Ro
     # Unlike a path in the URL option, this goes out byte for byte.
     curl.setopt(pycurl.REQUEST_TARGET, _one_line(target))
 
-    lines = []
-    for name, value in request.headers.items():
-        if value:
-            lines.append(_one_line(f"{name}: {value!s}"))
-        else:
-            # libcurl's way to write an empty header.
-            lines.append(_one_line(f"{name};"))
+    lines = list(starmap(_header_line, request.headers.items()))
     curl.setopt(pycurl.HTTPHEADER, lines + _NO_DEFAULT_HEADERS)
 
     if request.method == "HEAD":
@@ -184,6 +180,12 @@ def _set_request(curl: pycurl.Curl, request: requests.PreparedRequest, route: Ro
         curl.setopt(pycurl.POSTFIELDS, request.body or b"")
         # libcurl sends a request again if a reused connection dies, and this one may have acted.
         curl.setopt(pycurl.FRESH_CONNECT, True)
+
+
+@lru_cache(maxsize=64)
+def _header_line(name: str, value: str) -> bytes:
+    # The semicolon is libcurl's way to write an empty header.
+    return _one_line(f"{name}: {value}" if value else f"{name};")
 
 
 def _one_line(text: str) -> bytes:
