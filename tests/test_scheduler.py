@@ -135,8 +135,12 @@ def test_urls_wait_for_their_robots_txt(now):
     assert [slot.task.id for slot in start_all(scheduler, now)] == [2]
 
 
-@pytest.mark.parametrize(("testimony", "verdict"), [(None, "done"), (FORBIDDEN, "outage")])
-def test_a_run_of_refusals_stops_the_host_until_a_witness_has_spoken(now, testimony, verdict):
+@pytest.mark.parametrize(
+    ("answers", "verdict"),
+    [([FORBIDDEN], "outage"), ([None, FORBIDDEN], "done"), ([None, None], "retry")],
+    ids=["a ban", "a forbidden section", "a ban that has ended"],
+)
+def test_a_run_of_refusals_stops_the_host_until_a_witness_has_spoken(now, answers, verdict):
     scheduler = scheduler_with(share(count=20))
     asked = 0
     while slots := start_all(scheduler, now):
@@ -146,6 +150,8 @@ def test_a_run_of_refusals_stops_the_host_until_a_witness_has_spoken(now, testim
     assert asked == 8 and scheduler.in_need_of_witnesses(again).id == 1
     again.witnesses = [WitnessTask("http://h1/", 1, 0, id=99)]
     scheduler.accept([again])
-    (witness,) = start_all(scheduler, now)
-    settled = answer(scheduler, witness, now, testimony)
+    for symptom, url in zip(answers, ["http://h1/", "http://h1/7"], strict=False):
+        (witness,) = start_all(scheduler, now)
+        assert witness.task.url == url
+        settled = answer(scheduler, witness, now, symptom)
     assert [(each.task.id, each.verdict) for each in settled] == [(n, verdict) for n in range(1, 9)]

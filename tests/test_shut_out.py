@@ -126,6 +126,16 @@ def test_a_short_ban_is_ridden_out(cli, serve):
     assert answers(cli) == [("done", 200, 100)]
 
 
+def test_a_ban_that_ends_before_a_witness_is_asked(cli, serve):
+    def answer(handler):
+        is_banned = sum(request.target == "/" for request in site.seen) < 2
+        return {"status": 403} if is_banned else "Open"
+
+    site = serve({"/": links("/a", "/b", "/c"), "/robots.txt": ""}, answer)
+    cli("run", site.url, "--workers", 1)
+    assert answers(cli) == [("done", 200, 4)]
+
+
 def test_force_takes_the_refusals_as_they_are(cli, serve):
     club = Club(serve, fan(5), lasts=3, turn_away=TURN_AWAY["401"])
     cli("run", club.url, *cookies(cli, "7"), status=1)
@@ -144,7 +154,7 @@ def test_a_forbidden_section_is_no_ban(cli, serve, flags):
 def test_a_refusal_is_stored_on_a_site_with_a_long_delay(cli, serve):
     site = serve(fan(1, status=403))
     cli("run", site.url, "--delay", 1.1, "--no-robots")
-    assert [seen.target for seen in site.seen] == ["/", "/0", "/"] and min(site.gaps) >= 1.1
+    assert [seen.target for seen in site.seen] == ["/", "/0", "/", "/0"] and min(site.gaps) >= 1.1
 
 
 def test_a_session_that_the_site_renews_by_redirects_is_not_lost(cli, serve):

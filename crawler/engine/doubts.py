@@ -3,7 +3,12 @@
 A 403 or a redirect to a login may be one page's true answer, or what every page gets now. So it is
 held back, uncommitted, until a witness has been asked: a page of the same host that has worked.
 If the witness still works, the answers are stored. If not, their URLs go back to the frontier.
+
+A short ban may be over by the time that the witness is asked. So before a 403 is stored, the
+latest of them is asked for again.
 """
+
+from dataclasses import fields
 
 from crawler.model import Outcome, PageTask, Symptom, WitnessTask
 
@@ -26,6 +31,9 @@ class Doubts:
         # A witness speaks only for the answers that came before it was asked: the first so many.
         self._on_trial = 0
         self._witnesses_out = 0
+        # A refused page that is asked for again, and the same while it has yet to be queued.
+        self._recheck: WitnessTask | None = None
+        self._unqueued: list[WitnessTask] = []
 
     @property
     def is_full(self) -> bool:
@@ -41,6 +49,12 @@ class Doubts:
         self._on_trial = len(self.held)
         self._witnesses_out = witnesses
         return [] if witnesses else self._take(self._on_trial)
+
+    def take_questions(self) -> list[WitnessTask]:
+        """What must be asked next, before any other URL of the host."""
+        questions = self._unqueued
+        self._unqueued = []
+        return questions
 
     def dismiss(self) -> list[PageTask]:
         """Drop the answers, so that their URLs can be asked for again."""
@@ -62,13 +76,31 @@ class Doubts:
         symptom = witness.symptom
         if witness.verdict in ("outage", "deferred"):
             return [_with_fate_of(witness, outcome) for outcome in self._take(len(self.held))]
+        if witness.task is self._recheck:
+            if not symptom and witness.verdict in ("done", "unchanged"):
+                return self._retry("ban: it has ended")
+            return self._clear()
         if symptom and symptom.kind == "renewed":
-            return [self._retried(outcome) for outcome in self._take(self._on_trial)]
+            return self._retry("session: it had to be renewed")
         if symptom and self._confirms(symptom):
             self._batch = _FIRST_BATCH
             return [_shut_out(outcome, symptom) for outcome in self._take(len(self.held))]
-        if self._witnesses_out:
+        if self._witnesses_out or self._ask_again():
             return []
+        return self._clear()
+
+    def _ask_again(self) -> bool:
+        """False if no answer on trial could have come from a ban."""
+        for outcome in reversed(self.held[: self._on_trial]):
+            if outcome.symptom and outcome.symptom.kind == "ban":
+                values = [getattr(outcome.task, field.name) for field in fields(PageTask)]
+                self._recheck = WitnessTask(*values)
+                self._unqueued = [self._recheck]
+                self._witnesses_out = 1
+                return True
+        return False
+
+    def _clear(self) -> list[Outcome[PageTask]]:
         self._batch = min(2 * self._batch, _LARGEST_BATCH)
         return self._take(self._on_trial)
 
@@ -76,10 +108,14 @@ class Doubts:
         """A witness may have changed for reasons of its own, but not into the very same answer."""
         return symptom.kind != "change" or any(symptom == held.symptom for held in self.held)
 
-    def _retried(self, outcome: Outcome[PageTask]) -> Outcome[PageTask]:
-        if outcome.task.attempts + 1 >= self._attempts:
-            return outcome
-        return Outcome(outcome.task, "retry", error="session: it had to be renewed")
+    def _retry(self, error: str) -> list[Outcome[PageTask]]:
+        """The answers on trial are void. One that has no attempt left must stand."""
+        return [
+            Outcome(outcome.task, "retry", error=error)
+            if outcome.task.attempts + 1 < self._attempts
+            else outcome
+            for outcome in self._take(self._on_trial)
+        ]
 
     def _take(self, count: int) -> list[Outcome[PageTask]]:
         taken = self.held[:count]

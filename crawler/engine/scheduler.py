@@ -232,6 +232,9 @@ class Scheduler:
             settled = queue.doubts.review(outcome, now)
             for each in settled:
                 queue.pause(each.pause, now)
+            queue.ready.extendleft(queue.doubts.take_questions())
+            if queue.can_start(now):
+                self._startable[queue] = None
             return list(settled)
 
     def _observe(self, queue: _HostQueue, slot: Slot, outcome: Outcome[Task]) -> None:
