@@ -277,10 +277,6 @@ class Scheduler:
         with self._lock:
             return [task for queue in self._queues.values() for task in queue.tasks]
 
-    def host_names(self) -> list[str]:
-        with self._lock:
-            return [queue.host.name for queue in self._queues.values()]
-
     # What a commit calls.
 
     def take_surplus(self, everything: bool = False) -> Surplus:
