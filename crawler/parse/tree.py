@@ -38,10 +38,13 @@ class Tree:
     @property
     def is_exact(self) -> bool:
         """False if only the stream can tell which of the page's tags count."""
-        special = list(self.root.iter("template", *FOREIGN_ROOTS))
-        if special and b"<![CDATA[" in self._markup:
+        # libxml2 has no rule for where a template ends.
+        if not self._is_whole or next(self.root.iter("template"), None) is not None:
             return False
-        return self._is_whole and not any(map(_may_be_misread, special))
+        drawings = _outermost_drawings(self.root)
+        if drawings and b"<![CDATA[" in self._markup:
+            return False
+        return not any(map(_may_be_misread, drawings))
 
 
 def _take_in_what_follows(root: Element) -> None:
@@ -55,11 +58,21 @@ def _take_in_what_follows(root: Element) -> None:
         etree.strip_tags(body, "html", "head", "body")
 
 
-def _may_be_misread(element: Element) -> bool:
-    """libxml2 has no rules for where a template or a drawing ends, or for raw text in SVG."""
-    if element.tag == "template" or next(element.iter(ENDS_FOREIGN), None) is not None:
+def _outermost_drawings(root: Element) -> list[Element]:
+    outermost = []
+    inner: set[Element] = set()
+    for drawing in root.iter(FOREIGN_ROOTS):
+        if drawing not in inner:
+            outermost.append(drawing)
+            inner.update(drawing.iterdescendants(FOREIGN_ROOTS))
+    return outermost
+
+
+def _may_be_misread(drawing: Element) -> bool:
+    """libxml2 has no rules for where a drawing ends, or for raw text in one."""
+    if next(drawing.iter(ENDS_FOREIGN), None) is not None:
         return True
-    texts = (raw.text or "" for raw in element.iter(RAW_TEXT_TAGS))
+    texts = (raw.text or "" for raw in drawing.iter(RAW_TEXT_TAGS))
     return any("<" in text or "&" in text for text in texts)
 
 
