@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Generic, Literal, NamedTuple, TypeGuard, TypeVar
 
 from crawler.links import Link, Links
@@ -20,7 +21,7 @@ class Role:
     SITEMAP = 4
     START = 8
     NOFOLLOW = 16
-    # Some page that is not a trap links to it.
+    # It needs no credit: it is plain, or a page that is plain or has paid links to it.
     VOUCHED = 32
     # It has had the one extra try that a redirect loop gets after a cookie was set.
     BOUNCED = 64
@@ -28,6 +29,12 @@ class Role:
     SEED = 128
     # A link to it asks for confirmation, or names a method other than GET.
     ACTION = 256
+    # It could belong to an endless space of URLs, so its page must show that it pays.
+    SUSPECT = 512
+    # A suspect with a number where the page that links to it has none, as a list's items have.
+    ITEM = 1024
+    # A suspect that nothing vouched for, and that was let go on its host's credit.
+    ON_CREDIT = 2048
 
 
 @dataclass(slots=True)
@@ -43,7 +50,7 @@ class Parsed:
     # The names that a fragment can point to; None where that is unknown.
     anchors: list[str] | None = None
     values: dict[str, list[str]] = field(default_factory=dict)
-    # The visible text, if the document asked for it.
+    # The visible text, with a line for each run of it, if the document asked for it.
     text: str = ""
     login_form: LoginForm | None = None
 
@@ -71,6 +78,8 @@ class PageTask(Task):
     roles: int = Role.PAGE
     crashes: int = 0
     deferrals: int = 0
+    # The family of the suspect that first linked to it.
+    leader: int | None = None
     old_status: int | None = None
     old_hash: str | None = None
     old_title: str | None = None
@@ -103,11 +112,18 @@ class Symptom(NamedTuple):
     text: str
 
 
-class Signature(NamedTuple):
-    """Pages with one digest say nothing new; only `limit` (a setting) of them may add URLs."""
+@dataclass(slots=True)
+class Evidence:
+    """What a suspect's answer shows, as marks: hashes that are compared with those seen before."""
 
-    digest: str
-    limit: str
+    # For each run of text, its mark, and its mark without the words that only echo a URL or a link.
+    runs: list[tuple[int, int]] = field(default_factory=list)
+    # The marks of runs such as "Order 17", with their number.
+    figures: list[int] = field(default_factory=list)
+
+    @property
+    def marks(self) -> Iterable[int]:
+        return chain(*self.runs, self.figures)
 
 
 @dataclass(slots=True)
@@ -129,7 +145,7 @@ class FetchedPage:
     first_byte_ms: int | None = None
     response_headers: str | None = None
     compressed: bytes | None = None
-    signature: Signature | None = None
+    evidence: Evidence | None = None
     # Its edges: what the parser found, and what the headers add.
     links: Links = field(default_factory=Links)
     # The part of the outcome's `elapsed` that was our own parsing.

@@ -210,9 +210,13 @@ def test_a_body_that_is_cut_off_is_retried_and_never_stored(cli, serve):
     }
     routes = {f"{path}-once": [fault, "<title>Whole</title>"] for path, fault in faults.items()}
     cli("run", serve(faults | routes | {"/": links(*faults, *routes)}).url, "--backoff", 0)
-    assert cli.column("coalesce(title, state) || attempts") == (
-        {"/": "done1"} | dict.fromkeys(faults, "failed4") | dict.fromkeys(routes, "Whole2")
+    assert cli.column("coalesce(title, state)") == (
+        {"/": "done"} | dict.fromkeys(faults, "failed") | dict.fromkeys(routes, "Whole")
     )
+    attempts = cli.column("attempts")
+    assert {attempts[path] for path in faults} == {4}
+    # A fault before the first byte costs no attempt if the connection had been used before.
+    assert {attempts[path] for path in routes} <= {1, 2} and attempts["/short-once"] == 2
 
 
 def test_random_kills():

@@ -81,7 +81,8 @@ def test_every_row_survives_and_the_crawl_goes_on(cli, site, database, name):
     with connect(database) as db:
         assert not schema.is_outdated(db)
         for table, before in saved["tables"].items():
-            if table not in ("alembic_version", "workers"):
+            # The signatures were the state of a rule against traps that is gone.
+            if table not in ("alembic_version", "workers", "signatures"):
                 rows = [row._asdict() for row in db.rows(select(reflected(db, table)))]
                 rows = [row | {"headers": row.get("reading_headers")} for row in rows]
                 assert len(rows) == len(before)

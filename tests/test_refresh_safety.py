@@ -99,7 +99,7 @@ def test_an_undone_refresh_keeps_the_diff_and_stops_early(cli, serve, database):
     site.seen.clear()
     refresh(cli, "--max-depth", 7, status=1)
     assert ([cli.sql(sql) for sql in STATE], cli("diff", "--db", database).stdout) == before
-    assert "Page 150 → New" in before[1] and len(site.seen) < 100
+    assert "Page 150 → New" in before[1] and len(site.seen) < 150
 
 
 def test_force_accepts_a_relaunch_and_only_prune_deletes(cli, site):

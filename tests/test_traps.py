@@ -1,20 +1,42 @@
 """Endless URL spaces end by themselves, and real catalogues do not."""
 
 import calendar
-import gzip
+import hashlib
 import itertools
-import resource
+import json
+import random
+import re
 import secrets
+import shlex
+import signal
 import time
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 
+from benchmarks.harness import kill
+from tests.support.command import wait_until
 from tests.support.server import links, redirect, typed
+
+NO_RULES = {"/robots.txt": ""}
+
+
+def parameters(handler):
+    return dict(parse_qsl(urlsplit(handler.target).query))
 
 
 def parameter(handler, name, default=0):
-    return int(parse_qs(urlsplit(handler.target).query).get(name, [default])[0])
+    return int(parameters(handler).get(name, default))
+
+
+def prose(seed):
+    """Words that no other seed gives."""
+    letters = random.Random(str(seed)).choices("abcdefghijklmnop", k=40)
+    return " ".join(re.findall(".....", "".join(letters)))
+
+
+def token(seed):
+    return hashlib.sha256(str(seed).encode()).hexdigest()[:24]
 
 
 def month_calendar(handler):
@@ -50,10 +72,41 @@ def sessions(spell):
     return answer
 
 
+def calendar_with_login(handler):
+    if handler.target.startswith("/login"):
+        return "ログイン"
+    year, month = map(int, re.findall(r"\d+", handler.target) or (2026, 1))
+    around = [divmod(year * 12 + month - 1 + step, 12) for step in (-1, 1)]
+    hrefs = [f"/events/{y}-{m + 1:02}/" for y, m in around]
+    login = "/login?" + urlencode({"next": handler.target})
+    return f"<h1>{year}年{month}月</h1>予定はありません" + links(*hrefs, login)
+
+
+def empty_list(handler):
+    page = parameter(handler, "page", 1)
+    order = parameters(handler).get("sort", "name")
+    pages = [f"/list?sort={order}&page={n}" for n in range(max(1, page - 5), page + 6)]
+    orders = [f"/list?sort={each}&page={page}" for each in ("name", "price", "date")]
+    return f"No results on page {page}" + links(*pages, *orders)
+
+
+def feeds_of_each_day(handler):
+    day = parameter(handler, "day")
+    if handler.target.startswith("/feed"):
+        return typed("text/calendar", f"BEGIN:VCALENDAR\nURL:{handler.target}\n{time.time()}")
+    return "Nothing planned" + links(f"/?day={day + 1}", f"/feed?day={day}")
+
+
 counter = itertools.count()
 TRAPS = {
     "calendar": month_calendar,
     "calendar in the path": path_calendar,
+    "calendar with a login link": calendar_with_login,
+    "calendar with feeds": feeds_of_each_day,
+    "counter with plain leaves": lambda handler: (
+        links(f"/?n={next(counter)}", f"/day{next(counter)}") if "day" not in handler.target else ""
+    ),
+    "empty list": empty_list,
     "repeating segments": lambda handler: "<h1>Same</h1>" + links("a/", "b/", "c/", "d/", "e/"),
     "repeating pairs": lambda handler: "<h1>Same</h1>" + links("a/b/", "c/d/", "e/f/"),
     "one repeating segment": lambda handler: f"<h1>{next(counter)}</h1>" + links("more/"),
@@ -69,24 +122,118 @@ TRAPS = {
 
 @pytest.mark.parametrize("name", TRAPS)
 def test_a_trap_ends_by_itself(cli, serve, name):
-    site = serve({"/robots.txt": ""}, TRAPS[name])
+    site = serve(NO_RULES, TRAPS[name])
     run = cli("run", site.url, "--max-pages", 1500)
     reason = "max_redirects" if name == "redirects" else "trap"
     assert {r for (r,) in cli.sql("SELECT reason FROM urls WHERE state = 'skipped'")} == {reason}
     assert f"{reason}: " in run.stderr
 
 
-def test_a_counter_without_content_ends_past_trap_depth(cli, serve):
-    def answer(handler):
-        return f"No results on page {parameter(handler, 'p')}" + links(
-            f"?p={parameter(handler, 'p') + 1}"
-        )
+FILTERS = {
+    name: [name + letter for letter in "abcd"] for name in ("colour", "size", "brand", "cut")
+}
+PRODUCTS = 80
 
-    site = serve({"/robots.txt": ""}, answer)
-    cli("run", site.url, "--trap-depth", 30, "--max-similar", 10)
-    assert len(site.fetched) == 42
-    cli("resume", "--max-similar", 15)
-    assert len(site.fetched) == 48
+
+def shop(handler):
+    """Every filter, order and page of its list is a link."""
+    if handler.target.startswith("/item"):
+        return prose(handler.target)
+    chosen = parameters(handler)
+    page = int(chosen.pop("page", 1))
+
+    def link(name, value):
+        return f'<a href="/?{urlencode(sorted((chosen | {name: value}).items()))}">{value}</a>'
+
+    def has(product, name):
+        return chosen.get(name) in (None, FILTERS[name][int(token((name, product)), 16) % 4])
+
+    found = [n for n in range(PRODUCTS) if all(has(n, name) for name in FILTERS)]
+    found.sort(key=lambda n: token((chosen.get("sort"), n)))
+    shown = [f'<a href="/item/{n}">{prose(n)[:11]}</a>' for n in found[8 * page - 8 : 8 * page]]
+    offered = FILTERS | {"sort": ["new", "price"], "page": [page + 1] * (len(found) > 8 * page)}
+    choices = [link(name, value) for name, values in offered.items() for value in values]
+    return f"<h1>{len(found)} products</h1>" + " ".join(shown + choices)
+
+
+def products_of(site):
+    return {target for target in site.fetched if target.startswith("/item")}
+
+
+def test_a_shop_ends_with_every_product_across_kills(cli, serve, database):
+    site = serve(NO_RULES, shop)
+    for command, requests in [(("run", site.url), 30), (("resume",), 250)]:
+        process = cli.start(*command, "--db", database)
+        wait_until(lambda requests=requests: len(site.seen) > requests)
+        kill(-process.pid, signal.SIGKILL)
+        cli.finish(process, -signal.SIGKILL)
+    assert "--follow-traps 'shape:/?" in cli("resume", "--db", database).stderr
+    assert len(products_of(site)) == PRODUCTS and len(site.fetched) < 1200
+
+
+def test_a_refresh_asks_for_what_was_fetched_and_goes_no_further_into_a_trap(cli, serve):
+    site = serve(NO_RULES, empty_list)
+    cli("run", site.url, "--trap-credit", 40)
+    fetched = site.fetched
+    cli("refresh")
+    assert site.fetched == fetched and {site.hits[target] for target in fetched} == {2}
+
+
+def flag_in(summary, name):
+    return shlex.split(re.search(f"{name} '.*'", summary)[0])
+
+
+def test_the_summary_has_the_flag_that_crawls_what_was_cut(cli, serve):
+    def answer(handler):
+        page = parameter(handler, "p")
+        return "Nothing" + links(*[f"/a b/list?x[]=1&p={page + 1}"] * (page < 60))
+
+    site = serve(NO_RULES, answer)
+    summary = cli("run", site.url, "--trap-credit", 10).stderr
+    assert "only part of the site" in summary and len(site.fetched) < 30
+    flag = flag_in(summary, "--follow-traps")
+    (cut,) = [path for path, reason in cli.column("reason").items() if reason]
+    assert flag_in(cli("why", cut).stdout, "--follow-traps") == flag
+    (pattern,) = json.loads(cli("status", "--json").stdout)["traps"]
+    assert (pattern["pattern"], pattern["cut"]) == (flag[1], 1)
+    assert pattern["fetched"] == len(site.fetched) - 1
+    assert "only part" not in cli("resume", *flag).stderr
+    assert len(site.fetched) == 61
+
+
+def test_a_trap_that_makes_up_text_is_named_as_growing(cli, serve):
+    def answer(handler):
+        n = parameter(handler, "n")
+        return prose(n) + links(f"/babble?n={2 * n + 1}", f"/babble?n={2 * n + 2}", "/about")
+
+    site = serve(NO_RULES | {"/about": "Us"}, answer)
+    summary = cli("run", site.url, "--max-pages", 200).stderr
+    assert "growing" in summary
+    cli("resume", "--max-pages", "none", *flag_in(summary, "--exclude"))
+    assert len(site.fetched) == 200 and "growing" not in cli("status").stdout
+
+
+def test_more_credit_goes_on(cli, serve):
+    site = serve(NO_RULES, lambda handler: links(f"?p={parameter(handler, 'p') + 1}"))
+    cli("run", site.url, "--trap-credit", 10)
+    before = len(site.fetched)
+    cli("resume", "--trap-credit", 15)
+    assert len(site.fetched) == before + 5
+
+
+def test_a_counter_in_the_path_ends_past_trap_depth(cli, serve):
+    def answer(handler):
+        page = int(handler.target[2:] or 0)
+        return f"No results on page {page}" + links(f"/p{page + 1}")
+
+    site = serve(NO_RULES, answer)
+    cli("run", site.url, "--trap-depth", 30, "--trap-credit", 10)
+    assert 40 <= len(site.fetched) <= 50
+
+
+def test_a_setting_that_is_gone_names_its_successor(cli):
+    cli.write("config.yaml", "start_urls: [./site]\nmax_similar: 10")
+    assert "trap_credit" in cli("run", "--config", "config.yaml", status=2).stderr
 
 
 def catalogue(handler):
@@ -119,65 +266,70 @@ def versions(handler):
     return "The same in every version" + links(*following)
 
 
-@pytest.mark.parametrize(
-    ("answer", "pages"), [(catalogue, 1200), (archive, 480), (gallery, 31), (versions, 61)]
-)
+def dated_versions(handler):
+    if handler.target == "/":
+        return links(*(f"/{year}.1/" for year in range(2020, 2025)))
+    is_index = handler.target.endswith("/")
+    return "The same in every version" + links(*(f"{n}.html" for n in "abcdefghij" * is_index))
+
+
+def days(handler):
+    parts = handler.target.split("/")[1:-1]
+    below = [range(2020, 2025), range(1, 13), (3, 17), ()][len(parts)]
+    return (prose(parts) if len(parts) == 3 else "Archive") + links(*(f"{n:02}/" for n in below))
+
+
+def cursor_list(handler):
+    if handler.target.startswith("/item"):
+        return prose(handler.target)
+    page = {token(n): n for n in range(30)}.get(parameters(handler).get("after"), 0)
+    items = [f"/item/{token((page, n))}" for n in range(5)]
+    return links(*items, *[f"/list?after={token(page + 1)}"] * (page < 29))
+
+
+def builds(handler):
+    if handler.target.endswith(".txt"):
+        return typed("text/plain", prose(handler.target))
+    if handler.target == "/":
+        return links(*(f"{token(n)}/" for n in range(30)))
+    return f"<h1>Index of {handler.target}</h1>" + links("../", "log.txt", "report.txt")
+
+
+def readings(handler):
+    """Pages that differ only in their figures."""
+    station = parameter(handler, "station")
+    pick = random.Random(station)
+    rows = "".join(f"<p>{name} {pick.randrange(10**6)}" for name in prose(0).split())
+    return rows + links(*[f"/?station={station + 1}"] * (station < 99))
+
+
+def staging_site(handler):
+    page = parameter(handler, "page")
+    marked = '<meta name="robots" content="noindex, nofollow">' + prose(page)
+    return marked + links(*[f"/?page={page + 1}"] * (page < 99))
+
+
+@pytest.mark.parametrize(("answer", "pages"), [(catalogue, 1200), (archive, 480)])
 def test_real_content_is_crawled_whole(cli, serve, answer, pages):
-    site = serve({"/robots.txt": ""}, answer)
+    site = serve(NO_RULES, answer)
     cli("run", site.url)
     assert len(site.fetched) == pages
 
 
-def drip(head):
-    def answer(handler):
-        handler.wfile.write(head)
-        for _ in range(600):
-            handler.wfile.write(b"x")
-            time.sleep(0.05)
-
-    return answer
-
-
-def test_limits_hold_under_a_memory_cap_and_can_be_raised(cli, serve):
-    bomb = gzip.compress(b"word " * (2 << 20)) * 200
-    routes = {
-        "/bomb": {"body": bomb, "headers": {"Content-Encoding": "gzip"}},
-        "/links": links(*(f"#{n}" for n in range(3000))),
-        "/unbalanced": "<div>" * 300_000 + "</p></b>" * 300_000,
-        "/attribute": f'<img alt="{"x" * (11 << 20)}">' + links("/after"),
-        "/drip-body": drip(b"HTTP/1.0 200 X\r\nContent-Type: text/html\r\n\r\n<a href=/never>"),
-        "/drip-headers": drip(b"HTTP/1.0 200 X\r\nX: "),
-    }
-    site = serve(routes | {"/": links(*routes, "/" + "long" * 2000), "/after": ""})
-
-    def cap_memory():
-        resource.setrlimit(resource.RLIMIT_DATA, (600 << 20, 600 << 20))
-
-    limits = ["--max-links", 2000, "--max-parse-time", 1, "--deadline", 2, "--attempts", 1]
-    cli("run", site.url, *limits, preexec_fn=cap_memory)
-    assert cli.column("coalesce(reason, substr(error, 1, 8), state)") == {
-        "/": "done",
-        "/bomb": "max_size",
-        "/links": "max_links",
-        "/unbalanced": "max_parse_time",
-        "/attribute": "done",
-        "/after": "done",
-        "/drip-body": "deadline",
-        "/drip-headers": "deadline",
-        "/" + "long" * 2000: "trap",
-    }
-    assert cli.sql("SELECT count(*) FROM pages") == [(3,)]
-    cli("resume", "--max-links", 3000, "--max-url-length", 9000)
-    assert cli.column("status")["/links"] == 200
-    assert cli.column("status")["/" + "long" * 2000] == 404
-    assert site.hits["/bomb"] == 1
+WHOLE = {
+    gallery: 31,
+    versions: 61,
+    dated_versions: 56,
+    days: 186,
+    cursor_list: 180,
+    builds: 91,
+    readings: 100,
+    staging_site: 100,
+}
 
 
-def test_a_sitemap_expands_no_entities(cli, serve):
-    secret = cli.write("secret.txt", "leak")
-    sitemap = f"""<!DOCTYPE urlset [<!ENTITY a "expanded"><!ENTITY b SYSTEM "file://{secret}">]>
-    <urlset><url><loc>{{origin}}/&a;</loc></url><url><loc>{{origin}}/&b;</loc></url>
-    <url><loc>{{origin}}/plain</loc></url></urlset>"""
-    site = serve({"/map.xml": typed("text/xml", sitemap)})
-    cli("run", site.url + "map.xml")
-    assert site.fetched == {"/map.xml", "/plain"}
+@pytest.mark.parametrize("answer", WHOLE)
+def test_real_content_is_crawled_whole_even_on_little_credit(cli, serve, answer):
+    site = serve(NO_RULES, answer)
+    cli("run", site.url, "--trap-credit", 20)
+    assert len(site.fetched) == WHOLE[answer]

@@ -93,7 +93,7 @@ class Runner:
             caveat = ending.why == "finished" and status.coverage.caveat
             line = f"{headline} {status.start_urls[0]} ({db.name})"
             say(f"{line}, but {caveat}" if caveat else line)
-            for line in status_lines(status, with_hosts=False):
+            for line in status_lines(status, in_full=False):
                 say(line)
             stored = record.read(db)
             if stored.mirror and stored.phase == "refreshing":

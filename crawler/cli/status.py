@@ -27,6 +27,6 @@ def command(database: str, as_json: bool, pending: bool) -> None:
         else:
             lines = [
                 f"{status.start_urls[0]}: {status.state}",
-                *status_lines(status, with_hosts=True),
+                *status_lines(status, in_full=True),
             ]
             write_lines(lines)

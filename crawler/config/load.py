@@ -14,6 +14,7 @@ from crawler.config.start import is_folder
 from crawler.errors import SettingsError
 
 _LARGEST_FILE = 16 << 20
+_REPLACED = {"max_duplicates": "trap_credit", "max_similar": "trap_credit"}
 
 
 def read_config(path: str | Path) -> dict[str, Any]:
@@ -79,6 +80,8 @@ def _explain(error: ErrorDetails) -> str:
     key = str(error["loc"][0])
     if key == "login" and error["type"] != "value_error":
         return "login: should have the form's `url`, and `fields` with a text for each name"
+    if key in _REPLACED:
+        return f"`{key}` is no setting any more: remove it, or use `{_REPLACED[key]}` instead"
     if error["type"] == "extra_forbidden":
         nearest = difflib.get_close_matches(key, Settings.model_fields, 1, 0.5)
         return f"unknown setting `{key}`" + (f" (did you mean `{nearest[0]}`?)" if nearest else "")

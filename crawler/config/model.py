@@ -99,8 +99,6 @@ class Trait(Flag):
     PACE = auto()
     # The URLs that were not fetched are judged again.
     ADMISSION = auto()
-    # Those that were skipped as traps get another chance.
-    TRAP_BUDGET = auto()
     # Pages must be read again, since it changes what is made of a body.
     READING = auto()
 
@@ -112,7 +110,6 @@ LOCAL = Trait.LOCAL
 WEB = Trait.WEB
 PACE = Trait.PACE
 ADMISSION = Trait.ADMISSION
-TRAP_BUDGET = Trait.TRAP_BUDGET
 READING = Trait.READING
 
 
@@ -191,6 +188,9 @@ class Settings(BaseModel):
     follow_unsafe: Annotated[list[PatternText], Many] = _setting(
         [], "follow links that match, although they seem to act (log out, delete)", ADMISSION
     )
+    follow_traps: Annotated[list[PatternText], Many] = _setting(
+        [], "fetch URLs that match, although they seem to be a trap", WEB | ADMISSION
+    )
     assets: bool = _setting(False, "also request images, scripts and stylesheets", WEB | ADMISSION)
     external_assets: bool = _setting(False, "also request assets on other hosts", ADMISSION)
     external: bool = _setting(
@@ -226,13 +226,10 @@ class Settings(BaseModel):
     max_redirects: Whole = _setting(20, "most redirects in a row", ADMISSION)
     max_repeats: Count = _setting(4, "most times that one segment occurs in a path", ADMISSION)
     max_params: Count = _setting(50, "most parameters in a query", ADMISSION)
-    max_duplicates: Count = _setting(5, "most copies of a page that may add new URLs", TRAP_BUDGET)
-    max_similar: Count = _setting(
-        100, "most pages differing only in dates that may add new URLs", TRAP_BUDGET
+    trap_credit: Whole = _setting(
+        300, "pages with nothing new that a host may serve before traps are cut", WEB | ADMISSION
     )
-    trap_depth: Count = _setting(
-        5000, "depth past which a changing number is no new content", TRAP_BUDGET
-    )
+    trap_depth: Count = _setting(1000, "depth past which every page must show something new")
 
     user_agent: HeaderText = _setting("crawler/0.1", "the User-Agent header", WEB)
     headers: dict[HeaderName, HeaderText] = _setting(

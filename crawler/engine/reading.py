@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 
 from pydantic_core import to_json
 
@@ -15,11 +14,13 @@ from crawler.model import HTML_TYPES, FetchedPage, PageTask, Revalidation, Role
 from crawler.parse.document import Document, Parser
 from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, reading_headers
 from crawler.parse.sitemap import parse_sitemap
+from crawler.policy.evidence import FILE_SAMPLE, file_evidence, page_evidence
 from crawler.policy.refusals import is_named_as_login
 from crawler.policy.scope import Scope
-from crawler.policy.traps import is_suspect, nests_itself, sign
 from crawler.urls import drop_parameters, host_of
 
+# The bytes that tell what an unlabelled body is.
+_SNIFFED = 4096
 _UNLABELLED = (None, "unknown/unknown", "application/unknown", "*/*")
 _HTML_START = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:<!--|<(?:!doctype html|html|head|script|iframe|h1|div|font|table"
@@ -67,7 +68,10 @@ class Reader:
         elif response.status < 300:
             page.etag = headers.get("etag")
             page.last_modified = headers.get("last-modified")
-            if parser := self._choose_parser(task, response, page):
+            parser = self._choose_parser(task, response, page)
+            if task.roles & Role.SUSPECT and page.content_type not in HTML_TYPES:
+                page.evidence = file_evidence(task.url, response.peek(FILE_SAMPLE))
+            if parser:
                 if not self._parse(task, response, page, parser):
                     return None
             elif download:
@@ -99,7 +103,7 @@ class Reader:
             return None
         is_listed_as_sitemap = task.roles & Role.SITEMAP
         if page.content_type in _UNLABELLED or is_listed_as_sitemap:
-            head = _peek(response)
+            head = response.peek(_SNIFFED)
             if page.content_type in _UNLABELLED and _HTML_START.match(head):
                 page.content_type = "text/html"
             is_html = page.content_type in HTML_TYPES and not _SITEMAP_ROOT.search(head)
@@ -145,18 +149,18 @@ class Reader:
             chunks = iter(list(body.chunks))
             if body.finish() == task.old_hash:
                 return False
-        may_be_trap = is_suspect(task.url, task.depth, settings.trap_depth)
+        must_pay = bool(task.roles & Role.SUSPECT) and page.content_type in HTML_TYPES
         content_type = response.headers.get("content-type", "")
-        page.parsed = parser(Document(task.url, content_type, chunks, settings, may_be_trap))
+        page.parsed = parser(Document(task.url, content_type, chunks, settings, must_pay))
         found = page.parsed.links
         page.links = found if isinstance(found, Links) else Links(found)
         page.content_hash = body.finish()
         page.size = body.size
         page.compressed = body.compressed()
         page.held_up = body.held_up
-        if page.content_type in HTML_TYPES and (may_be_trap or nests_itself(task.url, page.links)):
-            text = page.parsed.text if may_be_trap else page.content_hash
-            page.signature = sign(task.url, task.depth, settings.trap_depth, text, page.links)
+        if must_pay:
+            is_item = bool(task.roles & Role.ITEM)
+            page.evidence = page_evidence(task.url, page.parsed.text, page.links, is_item)
             page.parsed.text = ""
         return True
 
@@ -174,13 +178,6 @@ class Reader:
             page.location = links.urls[first]
         if page.parsed.login_form and is_named_as_login(task.url, page.parsed.title):
             page.parsed.login_form = "page"
-
-
-def _peek(response: Response) -> bytes:
-    chunks = iter(response.chunks)
-    head = next(chunks, b"")
-    response.body = chain([head], chunks)
-    return head
 
 
 def _drop_parameters(source: str, links: Links, ignored: list[str]) -> None:

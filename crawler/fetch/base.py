@@ -103,6 +103,15 @@ class Response:
         self.body = read
         return size
 
+    def peek(self, size: int) -> bytes:
+        """The first so many bytes. They stay in the body."""
+        rest = iter(self.chunks)
+        start = b""
+        while len(start) < size and (chunk := next(rest, None)) is not None:
+            start += chunk
+        self.body = chain([start], rest)
+        return start[:size]
+
     @property
     def length(self) -> int | None:
         """The size of the body, if the headers tell it."""

@@ -92,7 +92,8 @@ def prepare_run(
 
 def prepare_continuation(db: Database, job: Job, observer: Observer) -> Prepared:
     stored = record.read(db)
-    values = stored.settings | job.values
+    # An earlier release may have stored settings that are gone.
+    values = {k: v for k, v in stored.settings.items() if k in Settings.model_fields} | job.values
     if job.values.get("headers"):
         given = {name.lower() for name in job.values["headers"]}
         kept = {k: v for k, v in stored.settings["headers"].items() if k.lower() not in given}

@@ -85,7 +85,7 @@ def _scan(document: Document, tree: Tree) -> Scan:
         if element.tag not in MEANINGFUL_TAGS:
             scan.add(element.tag, element.attrib)
     if document.wants_text:
-        scan.visible_text = " ".join(_VISIBLE_TEXTS(root))
+        scan.visible_text = "\n".join(_VISIBLE_TEXTS(root))
     return scan
 
 

@@ -175,7 +175,7 @@ class _Target:
         self.hand_out_text()
         self._end_link()
         self._end_holder()
-        self._scan.visible_text = " ".join(self._visible)
+        self._scan.visible_text = "\n".join(self._visible)
 
 
 class _Feeder:

@@ -47,6 +47,10 @@ class Skip(NamedTuple):
     detail: str | None = None
 
 
+# Not for good: the URL waits in its family, and is skipped only if its turn never comes.
+NEEDS_CREDIT = Skip("trap", "nothing vouches for it")
+
+
 class Admission:
     """Owns the rules that need no request: scope, patterns, depth, unsafe links and plain traps."""
 
@@ -61,6 +65,7 @@ class Admission:
         self._not_included = include_filter(settings.include)
         self._trapped = trap_filter(settings)
         self._followed_anyway = Patterns(settings.follow_unsafe)
+        self._no_traps = Patterns(settings.follow_traps)
         self._logged_in = settings.has_credentials
 
     def follow(self, source: Reach, kind: str, nofollow: int, vouched: bool) -> Reach:
@@ -105,9 +110,9 @@ class Admission:
             return Skip("max_redirects", f"after more than {settings.max_redirects} redirects")
         if detail := self._trapped(url):
             return Skip("trap", detail)
-        if not roles & Role.VOUCHED:
-            return Skip("trap", "linked only from pages that repeat others")
-        return None
+        if roles & (Role.VOUCHED | Role.ON_CREDIT) or self._no_traps.first_match(url):
+            return None
+        return NEEDS_CREDIT
 
     def _unsafe(self, url: str, roles: int) -> str | None:
         detail = why_unsafe(url, self._logged_in)

@@ -1,144 +1,106 @@
-"""Recognises pages that say nothing new, which is what endless URL spaces are made of.
+"""Which URLs could belong to an endless space, by their spelling and the page they are on.
 
-A page gets a signature that leaves out whatever its kind of trap varies: a session id, a date,
-a growing query or a growing path. Only so many pages with one signature may add new URLs. A
-real catalogue has other words or other links on each page, so it never meets the limit.
+Such a URL is a suspect. All others are plain, and are always fetched. `policy/evidence.py` finds
+what a suspect's page has to show, and `store/payments.py` keeps the accounts.
 """
 
-import hashlib
 import re
-from collections import Counter
+from urllib.parse import unquote
 
 from crawler.links import Links
-from crawler.model import Signature
-from crawler.urls import directory_of, host_of, path_of, target_of
+from crawler.model import Role
+from crawler.patterns import NUMBER_MARK, parameters_of, shape_of
+from crawler.urls import directory_of, origin_of, path_of, target_of
 
-_DATE_IN_URL = re.compile(
-    r"(?<!\d)\d{4}[-/_.][01]?\d(?:[-/_.][0-3]?\d)?(?:/|\.html?)?(?:$|[?&T])"
-    r"|[?&;][\w%\[\]]*(?:year|month|week|day|date|cal)\w*=-?\d"
-    r"|[?&](?:y|ym|m|d)=(?:19|20)\d\d(?:[01]\d(?:[0-3]\d)?)?(?:$|&)"
-    r"|(?:calendar|/cal\b|agenda)\D*\d",
+# A year of these centuries, alone or with its month and day; or any year and a month.
+_DATE = re.compile(
+    r"(?<![a-z\d])(?:(?:1[89]|2[012])\d\d(?:[01]\d[0-3]\d)?|[12]\d{3}[-/_.][01]?\d)(?!\d)",
     re.IGNORECASE,
 )
-DATE_WORD = re.compile(
-    r"\d{1,2}(?:st|nd|rd|th)?|\d{4}|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-    r"|mon|tue|wed|thu|fri|sat|sun)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober|[a-z]*day)?"
+# A session id or a hash: long with a digit in it, or shorter with letters between digits.
+_TOKEN = re.compile(
+    r"(?<![a-z\d])(?:(?=[a-z\d]{16})[a-z]*+\d|(?=[a-z\d]{8})[a-z]*+\d++[a-z]++\d)", re.IGNORECASE
 )
-_SESSION = re.compile(
-    r"(?<=[?&;])(?:\w*sess\w*|sid|cfid|cftoken|oscsid|zenid)=[^&;/?]*|\(S\(\w+\)\)", re.IGNORECASE
-)
-_TOKEN = re.compile(r"\b(?=[a-z]*\d)[a-z\d]{16,}\b|\b[\da-f]{8}-[\da-f-]{27}\b", re.IGNORECASE)
-_CLOCK = re.compile(r"\b\d\d?:\d\d(?::\d\d(?:\.\d+)?)?|\b\d+\.\d+ ?(?:ms|s|sec|seconds)\b")
-_WORD = re.compile(r"\w+(?:[.,]\d+)?")
-_DIGIT = re.compile(r"\d")
-_NUMBER = re.compile(r"-?\d+")
+_NUMBER = re.compile(r"\d+")
+_MOST_LEVELS_UP = 4
 
 
-def is_suspect(url: str, depth: int, trap_depth: int) -> bool:
-    """Whether a URL could be part of a trap. Only such pages pay for a signature."""
+def is_dated(url: str) -> bool:
+    return bool(_DATE.search(unquote(target_of(url))))
+
+
+def looks_endless(url: str) -> bool:
+    """Whether it has a query, a date, a token, or a name that occurs twice in its path."""
     target = target_of(url)
-    if "?" in target or ";" in target or depth > trap_depth or _repeats(target):
+    if "?" in target or ";" in target:
         return True
-    return bool(_DIGIT.search(target) and (_DATE_IN_URL.search(target) or _TOKEN.search(target)))
+    target = unquote(target)
+    if _NUMBER.search(target) and (_DATE.search(target) or _TOKEN.search(target)):
+        return True
+    return _repeats_a_name(target)
 
 
-def _repeats(path: str) -> bool:
-    segments = path[1:].split("/")
-    return len(set(segments)) < len(segments)
+def _repeats_a_name(path: str) -> bool:
+    names = [segment for segment in path.split("/") if segment and not segment.isdigit()]
+    return len(set(names)) < len(names)
 
 
-def nests_itself(url: str, links: Links) -> bool:
-    """Whether /x/a/ links to /x/a/a/, as it does when every path gets the same page."""
-    directory = directory_of(url)
-    names = directory.split("/")[3:-1]
-    targets = "\n".join(links.urls)
-    # /x/a/x/ is not yet that far, but links to /x/a/x/a/.
-    candidates = names if len(set(names)) < len(names) else names[-1:]
-    return any(f"{directory}{name}/" in targets for name in candidates)
+def same_link_higher_up(page: str, url: str) -> list[str]:
+    """For a link that leads below its page: where it would lead from the directories above.
 
-
-def sign(url: str, depth: int, trap_depth: int, text: str, page_links: Links) -> Signature:
-    target = target_of(url)
-    words = set(_WORD.findall(_CLOCK.sub("", text.lower())))
-    own_words = set(_WORD.findall(target.lower()))
-    links = set(page_links.urls) - {url}
-    limit = "max_duplicates"
-
-    if _DATE_IN_URL.search(target) or depth > trap_depth:
-        limit = "max_similar"
-        shape = _NUMBER.sub("", url)
-        words = {word for word in words - own_words if not DATE_WORD.fullmatch(word)}
-        links = {
-            link
-            for link in links
-            if _NUMBER.sub("", link) != shape and not _DATE_IN_URL.search(target_of(link))
-        }
-    elif nests_itself(url, page_links):
-        # One such link is common enough, as from /1.0/api/ to /1.0/api/api/.
-        limit = limit if _repeats(path_of(url)) else "max_similar"
-        words -= own_words
-        links = {link.rstrip("/").rpartition("/")[2] for link in links}
-    elif variants := _query_variants(url, links):
-        words -= own_words
-        links -= variants
-
-    marks = [*_SESSION.findall(target), *_passed_along(url, links)]
-    if marks or _TOKEN.search(target):
-        words -= set(_WORD.findall(" ".join(_SESSION.findall(target)).lower()))
-        words = {word for word in words if not _TOKEN.fullmatch(word)}
-        links = {_without_session(link, marks) for link in links} | _own_assets(page_links)
-    content = "\n".join([host_of(url), *sorted(words), *sorted(links)])
-    return Signature(hashlib.sha256(content.encode()).hexdigest()[:32], limit)
-
-
-def _parameters(url: str) -> list[str]:
-    return url.partition("?")[2].split("&") if "?" in url else []
-
-
-def _query_variants(url: str, links: set[str]) -> set[str]:
-    """If the page links to itself with more parameters: its links that add or drop some."""
-    page, own = url.partition("?")[0] + "?", _parameters(url)
-    if len(own) < 2:
-        return set()
-    others = {link: _parameters(link) for link in links if link.startswith(page)}
-    grown = {
-        link for link, found in others.items() if len(found) > len(own) and set(own) <= set(found)
-    }
-    return grown and grown | {link for link, found in others.items() if set(found) <= set(own)}
-
-
-def _passed_along(url: str, links: set[str]) -> list[str]:
-    """Parameters that the page got and hands to links in other places, as with session ids."""
-    names = {parameter.partition("=")[0] for parameter in _parameters(url)}
-    places = Counter(
-        parameter
-        for _, parameter in {
-            (link.partition("?")[0], parameter)
-            for link in links
-            for parameter in _parameters(link)
-            if parameter.partition("=")[0] in names
-        }
-    )
-    return [parameter for parameter, count in places.items() if count > 1]
-
-
-def _own_assets(links: Links) -> set[str]:
-    """The tokens in a page's images and the like, apart from those that its links carry too.
-
-    They tell the pages of a gallery apart, where nothing else does.
+    If the site has one of those too, it may answer every path with the same relative links.
     """
+    directory = page.partition("?")[0].removesuffix("/") + "/"
+    if not url.startswith(directory):
+        directory = directory_of(page)
+        if not url.startswith(directory) or "/" not in url[len(directory) :]:
+            return []
+    relative = url[len(directory) :]
+    levels = min(path_of(directory).count("/") - 1, _MOST_LEVELS_UP) if relative else 0
+    return [f"{directory.rsplit('/', up + 1)[0]}/{relative}" for up in range(1, levels + 1)]
 
-    def tokens(url: str) -> set[str]:
-        return set(_TOKEN.findall(_SESSION.sub("", url)))
 
-    pairs = list(zip(links.urls, links.kinds, strict=True))
-    if in_assets := {token for url, kind in pairs if kind == "asset" for token in tokens(url)}:
-        others = Counter(token for url, kind in pairs if kind != "asset" for token in tokens(url))
-        return {token for token in in_assets if others[token] < 2}
-    return in_assets
+def offers_queries(page: str, links: Links) -> bool:
+    """Whether it links to a query on its own site, which a static page seldom does."""
+    site = origin_of(page) + "/"
+    pairs = zip(links.urls, links.kinds, strict=True)
+    return any("?" in url and kind == "link" and url.startswith(site) for url, kind in pairs)
 
 
-def _without_session(link: str, marks: list[str]) -> str:
-    page = link.partition("?")[0]
-    kept = [parameter for parameter in _parameters(link) if parameter not in marks]
-    return _TOKEN.sub("", _SESSION.sub("", f"{page}?{'&'.join(kept)}"))
+def suspicion(page: str, page_is_suspect: bool, url: str, is_suspect_anyway: bool) -> int:
+    """The roles that a new URL gets, for the rule against traps, from the page that links to it."""
+    is_suspect = is_suspect_anyway or looks_endless(url)
+    if not (is_suspect or page_is_suspect):
+        return 0
+    is_item = not is_dated(url) and _places_of_numbers(url) - _places_of_numbers(page)
+    if is_suspect:
+        return Role.SUSPECT | Role.ITEM if is_item else Role.SUSPECT
+    # /post17 is fetched as any plain URL is. But a calendar can make one up for each month, so it
+    # pays only by what it shows.
+    return Role.SUSPECT | Role.ITEM | Role.VOUCHED if is_item else 0
+
+
+def _places_of_numbers(url: str) -> set[str]:
+    """The parameters that hold a number, and the path's shape if that does."""
+    places = {name for name, value in parameters_of(url) if _NUMBER.search(value)}
+    path = shape_of(url).partition("?")[0]
+    return places | {path} if NUMBER_MARK in path else places
+
+
+def is_of_same_date(page: str, url: str) -> bool:
+    """All of /2023.1/ is one finite site, though it may repeat /2023.2/ word for word."""
+    target = unquote(target_of(url))
+    if "?" in target or _TOKEN.search(target) or _repeats_a_name(target):
+        return False
+    return is_dated(url) and _numbers(url) == _numbers(page)
+
+
+def _numbers(url: str) -> list[str]:
+    return _NUMBER.findall(unquote(target_of(url)))
+
+
+def is_variant(page: str, url: str) -> bool:
+    """The same page with other numbers or more parameters: the next one, a filter, an order."""
+    own_path, _, own_names = shape_of(page).partition("?")
+    path, _, names = shape_of(url).partition("?")
+    return path == own_path and set(own_names.split("&")) - {""} <= set(names.split("&"))

@@ -28,7 +28,7 @@ _KINDS = {
     "pending": _Kind("not fetched yet", "`crawler resume` goes on", True),
     "login": _Kind("behind a login", "credentials, such as --login, let the crawl in", True),
     "depth": _limit("max_depth"),
-    "trap": _Kind("skipped as traps", "`crawler why URL` gives the rule", True),
+    "trap": _Kind("skipped as traps", "--follow-traps, or a higher --trap-credit, goes on", True),
     "robots": _Kind("closed by robots.txt", "on a site of your own, --no-robots ignores it", False),
     "unsafe": _Kind("unsafe to follow", "they seem to act; --follow-unsafe overrules that", False),
     "excluded": _Kind("excluded", "--exclude or --include says so", False),

@@ -5,9 +5,12 @@ from collections import Counter
 from typing import Any
 
 from crawler.model import HTML_TYPES
-from crawler.policy.traps import DATE_WORD
 from crawler.report.diff_side import Side
 
+_DATE_WORD = re.compile(
+    r"\d{1,2}(?:st|nd|rd|th)?|\d{4}|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+    r"|mon|tue|wed|thu|fri|sat|sun)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober|[a-z]*day)?"
+)
 _HAS_DATE = re.compile(r"\b(?:19|20)\d\d\b|\d:\d\d\b|\b\d\d?([./-])\d\d?\1\d\d\b")
 Item = dict[str, Any]
 
@@ -17,7 +20,7 @@ def _pattern(block: str) -> str:
     if not _HAS_DATE.search(block):
         return block
     words = re.findall(r"[^\W\d]+", block.lower())
-    return "date " + " ".join(word for word in words if not DATE_WORD.fullmatch(word))
+    return "date " + " ".join(word for word in words if not _DATE_WORD.fullmatch(word))
 
 
 def find_changes(old: Side, new: Side, keys: list[str]) -> tuple[list[Item], list[Item]]:

@@ -6,11 +6,13 @@ from typing import Any
 
 from crawler.report.bottleneck import limiting_factor
 from crawler.report.coverage import Coverage, read_coverage
+from crawler.report.traps import TrapPattern, read_trap_patterns, trap_lines
 from crawler.store import progress, record, workers
 from crawler.store.database import Database
 from crawler.text import counted, duration
 
 _SHOWN = 5
+_PATTERNS_SHOWN = 10
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Status:
     # The hosts that answer 429, each with the seconds between requests that it seems to allow.
     rate_limits: dict[str, float]
     coverage: Coverage
+    traps: list[TrapPattern]
 
 
 def read_status(db: Database) -> Status:
@@ -58,6 +61,7 @@ def read_status(db: Database) -> Status:
         progress.common_errors(db, _SHOWN),
         progress.limiting_hosts(db, _SHOWN),
         read_coverage(db),
+        read_trap_patterns(db),
     )
 
 
@@ -65,7 +69,7 @@ def _listing(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{name}: {count:,}" for name, count in counts.items())
 
 
-def status_lines(status: Status, with_hosts: bool) -> Iterator[str]:
+def status_lines(status: Status, in_full: bool) -> Iterator[str]:
     def row(label: str, text: str) -> str:
         return f"  {label:<12} {text}"
 
@@ -77,6 +81,8 @@ def status_lines(status: Status, with_hosts: bool) -> Iterator[str]:
         yield row("Skipped", _listing(status.skipped))
     for place, gap in enumerate(status.coverage.gaps):
         yield row("" if place else "Left out", gap.line)
+    for place, line in enumerate(trap_lines(status.traps, None if in_full else _PATTERNS_SHOWN)):
+        yield row("" if place else "Traps", line)
     for place, (error, count) in enumerate(status.errors.items()):
         yield row("" if place else "Errors", f"{count:,} × {error}")
     if status.fetched:
@@ -89,7 +95,7 @@ def status_lines(status: Status, with_hosts: bool) -> Iterator[str]:
         yield row("Rate limit", f"{host} {allowed}")
     for host, failure in status.down_hosts.items():
         yield row("Down", f"{host} ({failure})")
-    for place, figures in enumerate(status.slowest_hosts if with_hosts else ()):
+    for place, figures in enumerate(status.slowest_hosts if in_full else ()):
         text = "{host}: {mean_ms:,.0f} ms on average over {requests:,}".format_map(figures)
         yield row("" if place else "Slowest", text)
     if limit := status.limiting_factor:

@@ -1,13 +1,16 @@
 """`crawler why`: how a URL was reached and what it answered, or which rule skipped it."""
 
+import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import pairwise
 
 from crawler.errors import CrawlerError
+from crawler.patterns import SHAPE_PREFIX, shape_of
 from crawler.report.site import Node, Site
 from crawler.store import queries, record
 from crawler.store.database import Database
+from crawler.store.families import CUT
 from crawler.store.queries import Entry
 from crawler.text import counted
 from crawler.urls import normalize, resolve
@@ -51,6 +54,9 @@ def _skip_rule(db: Database, entry: Entry) -> str:
     if reason == "unsafe":
         advice = "If it is only a page, --follow-unsafe PATTERN fetches it"
         return f"a request could change the site, since {entry.detail}. {advice}"
+    if entry.detail == CUT:
+        flag = shlex.quote(SHAPE_PREFIX + shape_of(entry.url))
+        return f"{entry.detail}. To fetch them all: --follow-traps {flag}"
     if entry.detail:
         return entry.detail
     if reason == "scope":

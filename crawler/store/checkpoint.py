@@ -19,13 +19,16 @@ from crawler.store.tables import (
     checkpoint,
     checkpoint_replaced,
     crawl,
+    credits,
     failures,
+    families,
     frontier,
+    marks,
     pages,
     previous,
 )
 
-_COPIED_WHOLE = (frontier, pages, previous)
+_COPIED_WHOLE = (frontier, pages, previous, families, credits)
 _old_pages = CHECKPOINT_OF[pages]
 
 
@@ -74,6 +77,8 @@ def restore(db: Database) -> None:
     db.run(update(crawl).values(db.rows(select(checkpoint))[0]._asdict()))
     last_id = select(func.max(frontier.c.id)).scalar_subquery()
     db.run(delete(failures).where(failures.c.url_id > last_id))
+    last_serial = select(func.coalesce(func.max(frontier.c.serial), 0)).scalar_subquery()
+    db.run(delete(marks).where(marks.c.serial > last_serial))
     recount(db)
     discard(db)
 

@@ -24,6 +24,8 @@ from crawler.store.tables import (
     HAS_WORK,
     IS_READY,
     IS_REDIRECT,
+    WAITS_FOR_CREDIT,
+    WAITS_FOR_RETRY,
     constant,
     edges,
     failures,
@@ -92,7 +94,7 @@ _GIVE_BACK = (
 _END_WAITS = update(frontier).where(_IS_DUE).values(due_at=None).returning(frontier.c.host_id)
 _TOTAL_TAKEN = select(func.coalesce(func.sum(hosts.c.taken), 0))
 _ANY_CLAIMED = select(exists().where(_IS_CLAIMED))
-_ANY_TO_COME = select(exists().where(HAS_WORK) | exists().where(frontier.c.due_at.is_not(None)))
+_ANY_TO_COME = select(exists().where(HAS_WORK) | exists().where(WAITS_FOR_RETRY))
 
 
 def next_tasks(db: Database, wanted: Mapping[int, int]) -> dict[int, list[PageTask]]:
@@ -234,8 +236,9 @@ def skip_over_budget(db: Database, host_id: int) -> None:
     """For a host that has used its budget. Waits until none of its claims can come back."""
     of_host = frontier.c.host_id == host_id
     if not db.value(select(exists().where(_IS_CLAIMED, of_host))):
-        skip = update(frontier).values(state="skipped", reason="max_pages_per_host")
-        db.run(skip.where(of_host, IS_READY))
+        skip = update(frontier).values(state="skipped", reason="max_pages_per_host", due_at=None)
+        for unfetched in (IS_READY, WAITS_FOR_CREDIT):
+            db.run(skip.where(of_host, unfetched))
         mark_idle(db, [host_id])
 
 

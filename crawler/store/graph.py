@@ -12,16 +12,22 @@ from typing import Any
 from sqlalchemy import ColumnElement, case, func, select, update
 
 from crawler.model import UNREACHED, Role
-from crawler.policy.admission import FETCH_REASONS, Admission, Reach
+from crawler.policy.admission import FETCH_REASONS, NEEDS_CREDIT, Admission, Reach
+from crawler.store import families
 from crawler.store.database import Database, Row
 from crawler.store.expressions import in_batch, select_fields
 from crawler.store.hosts import host_ids, wake
-from crawler.store.tables import edges, frontier, has_role, in_state
+from crawler.store.tables import NEVER, edges, frontier, has_role, in_state
 from crawler.urls import host_of
 
 _MOST_REMEMBERED = 50_000
 _URLS_SPREAD_AT_ONCE = 500
 _URLS_JUDGED_AT_ONCE = 20_000
+_READY: dict[str, Any] = {"state": "pending", "priority": 0} | dict.fromkeys(
+    ["reason", "detail", "error", "due_at", "family_id"]
+)
+# The roles that do not follow from the edges alone.
+_LASTING_ROLES = Role.VOUCHED | Role.BOUNCED | Role.SUSPECT | Role.ITEM | Role.ON_CREDIT
 
 
 @dataclass(slots=True)
@@ -53,7 +59,10 @@ class KnownUrl:
 _source = frontier.alias("source")
 _KNOWN = select_fields(KnownUrl, frontier)
 _BY_URL = _KNOWN.where(in_batch(frontier.c.url))
-_STORED = _KNOWN.add_columns(frontier.c.host_id, frontier.c.state, frontier.c.reason)
+_EXISTING = select(frontier.c.url).where(in_batch(frontier.c.url))
+_STORED = _KNOWN.add_columns(
+    frontier.c.host_id, frontier.c.state, frontier.c.reason, frontier.c.due_at
+)
 _STORED_BY_ID = _STORED.where(in_batch(frontier.c.id))
 _LAST_ID = select(func.coalesce(func.max(frontier.c.id), 0))
 # The distinct ways that the batch's pages offer, each with its target as it is stored.
@@ -111,6 +120,8 @@ class Graph:
         self._new: list[KnownUrl] = []
         self._first_new_id = 0
         self._improved: dict[int, KnownUrl] = {}
+        self._leaders: dict[str, int] = {}
+        self._hosts_with_waiting: set[int] = set()
 
     def find(self, urls: Iterable[str]) -> list[KnownUrl]:
         if len(self._memory) > _MOST_REMEMBERED:
@@ -131,8 +142,14 @@ class Graph:
     def forget(self) -> None:
         self._memory.clear()
 
-    def offer(self, targets: Iterable[KnownUrl], reach: Reach) -> None:
+    def existing(self, urls: Collection[str]) -> set[str]:
+        """Those of these URLs that the frontier has."""
+        return {row.url for row in self.db.rows_for_batch(_EXISTING, list(urls))}
+
+    def offer(self, targets: Iterable[KnownUrl], reach: Reach) -> list[KnownUrl]:
+        """Returns those that are new to the crawl."""
         depth, roles, _ = reach
+        new_before = len(self._new)
         # Most links lead to a page that is known at least as well, so this quick test comes first.
         gaining = [t for t in targets if depth < t.depth or roles & ~t.roles or t.redirects]
         for target in gaining:
@@ -142,6 +159,19 @@ class Graph:
             is_new = self._new and target.id >= self._first_new_id
             if target.improve(reach) and not is_new:
                 self._improved[target.id] = target
+        return self._new[new_before:]
+
+    def vouch_for(self, targets: Iterable[KnownUrl]) -> None:
+        self.offer(targets, Reach(UNREACHED, Role.VOUCHED, UNREACHED))
+
+    def note_leader(self, new: KnownUrl, family_id: int) -> None:
+        self._leaders[new.url] = family_id
+
+    def let_waiting_go(self, host_ids: set[int]) -> None:
+        """On these hosts, and on those where URLs have begun to wait."""
+        credit = self.admission.settings.trap_credit
+        families.let_go(self.db, credit, host_ids | self._hosts_with_waiting)
+        self._hosts_with_waiting.clear()
 
     def _next_id(self) -> int:
         if not self._new:
@@ -168,16 +198,29 @@ class Graph:
 
     def _verdict(self, url: str, reach: Reach) -> dict[str, Any]:
         """The columns that say whether, and how soon, a URL is fetched."""
-        verdict = {"state": "pending", "reason": None, "detail": None, "error": None, "priority": 0}
-        if skip := self.admission.judge(url, reach):
+        verdict = _READY.copy()
+        skip = self.admission.judge(url, reach)
+        if skip is NEEDS_CREDIT:
+            verdict["due_at"] = NEVER
+        elif skip:
             return verdict | {"state": "skipped", "reason": skip.reason, "detail": skip.detail}
+        if skip or reach.roles & Role.SUSPECT:
+            verdict["family_id"] = families.family_id(url)
         try:
-            return verdict | {"priority": float(self.admission.ordering(url, reach.depth))}
+            verdict["priority"] = float(self.admission.ordering(url, reach.depth))
         except Exception as error:
-            return verdict | {
-                "state": "failed",
-                "error": f"plugin: {type(error).__name__}: {error}",
-            }
+            return _READY | {"state": "failed", "error": f"plugin: {type(error).__name__}: {error}"}
+        return verdict
+
+    def _announce(self, rows: list[dict[str, Any]]) -> None:
+        """Tell the hosts and the families of the URLs that are pending among these."""
+        pending = [row for row in rows if row["state"] == "pending"]
+        wake(self.db, {row["host_id"] for row in pending if row["due_at"] != NEVER})
+        if suspects := [row for row in pending if row["family_id"]]:
+            waiting = [row for row in suspects if row["due_at"] == NEVER]
+            families.enlist(self.db, [(row["url"], row["host_id"]) for row in suspects])
+            families.note_waiting(self.db, {row["family_id"] for row in waiting})
+            self._hosts_with_waiting.update(row["host_id"] for row in waiting)
 
     def _insert_new(self) -> None:
         if not self._new:
@@ -192,13 +235,15 @@ class Graph:
                 "depth": known.depth,
                 "roles": known.roles,
                 "redirects": known.redirects,
+                "leader": self._leaders.get(known.url),
                 **self._verdict(known.url, known.reach),
             }
             for name, known in zip(names, self._new, strict=True)
         ]
         self._new = []
+        self._leaders = {}
         self.db.insert(frontier, rows)
-        wake(self.db, {row["host_id"] for row in rows if row["state"] == "pending"})
+        self._announce(rows)
 
     def _store_improvements(self, offers: dict[int, KnownUrl]) -> list[int]:
         """Merge offers into the stored rows. Returns the ids of those that got better."""
@@ -217,20 +262,17 @@ class Graph:
         return [row["id"] for row in improved]
 
     def _judge(self, urls: Iterable[tuple[Row, Reach]]) -> None:
-        pending = []
-        others = []
-        hosts_with_work = set()
+        verdicts = []
+        rows = []
         for row, reach in urls:
             verdict = {"id": row.id, **self._verdict(row.url, reach)}
-            if verdict["state"] == "pending":
-                pending.append(verdict)
-                hosts_with_work.add(row.host_id)
-            else:
-                # It may have been waiting for a retry.
-                others.append(verdict | {"due_at": None})
-        self.db.update(frontier, pending)
-        self.db.update(frontier, others)
-        wake(self.db, hosts_with_work)
+            waits_for_retry = row.due_at not in (None, NEVER)
+            if waits_for_retry and verdict["state"] == "pending":
+                verdict["due_at"] = row.due_at
+            verdicts.append(verdict)
+            rows.append(verdict | {"url": row.url, "host_id": row.host_id})
+        self.db.update(frontier, verdicts)
+        self._announce(rows)
 
     def _judge_where(self, condition: ColumnElement[bool]) -> None:
         for rows in self._rows_where(condition):
@@ -260,7 +302,7 @@ class Graph:
     def retrace(self) -> None:
         """Work out every reach afresh from the start URLs, for when edges have gone."""
         seeds = self.db.rows(_KNOWN.where(has_role(Role.SEED)))
-        lasting_roles = frontier.c.roles.bitwise_and(Role.VOUCHED | Role.BOUNCED)
+        lasting_roles = frontier.c.roles.bitwise_and(_LASTING_ROLES)
         self.db.run(
             update(frontier).values(depth=UNREACHED, redirects=UNREACHED, roles=lasting_roles)
         )

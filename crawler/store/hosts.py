@@ -23,7 +23,7 @@ from sqlalchemy import (
 from crawler.config.model import Settings
 from crawler.store.database import Database
 from crawler.store.expressions import batch_rows, in_batch, select_fields
-from crawler.store.tables import HAS_WORK, constant, frontier, grants, hosts, in_state
+from crawler.store.tables import HAS_WORK, IS_READY, constant, frontier, grants, hosts, in_state
 
 # At a slower pace than this one connection is enough, and keeps the requests evenly spaced.
 _PACE_FOR_ONE_CONNECTION = 0.1
@@ -190,7 +190,7 @@ def recount(db: Database) -> None:
         select(
             frontier.c.host_id,
             func.count().filter(~in_state("pending")).label("taken"),
-            func.max(case((in_state("pending"), constant(1)), else_=constant(0))).label("has_work"),
+            func.max(case((IS_READY, constant(1)), else_=constant(0))).label("has_work"),
         )
         .where(~in_state("skipped"))
         .group_by(frontier.c.host_id)

@@ -9,7 +9,7 @@ from crawler.config.model import Settings, Trait, settings_with
 from crawler.model import UNREACHED, Role
 from crawler.parse.robots import Robots
 from crawler.policy.admission import FETCH_REASONS
-from crawler.store import checkpoint, cookies, health, queries, record, workers
+from crawler.store import checkpoint, cookies, families, health, queries, record, workers
 from crawler.store.database import Database
 from crawler.store.expressions import in_batch
 from crawler.store.frontier import nothing_left, requeue, total_taken
@@ -65,10 +65,6 @@ def reached_any_host(db: Database) -> bool:
 
 def apply_changes(db: Database, graph: Graph, changed: set[str]) -> None:
     """Make the frontier what it would be had these settings been so all along."""
-    if changed & settings_with(Trait.TRAP_BUDGET):
-        vouched = frontier.c.roles.bitwise_or(Role.VOUCHED)
-        db.run(update(frontier).where(frontier.c.reason == "trap").values(roles=vouched))
-        graph.forget()
     if "robots" in changed:
         db.run(update(hosts).values(crawl_delay=0, due_at=0))
     if changed & {"robots", "allow_private"}:
@@ -76,7 +72,7 @@ def apply_changes(db: Database, graph: Graph, changed: set[str]) -> None:
     if "obey_nofollow" in changed:
         graph.retrace()
     revived = [reason for reason, setting in FETCH_REASONS.items() if setting in changed]
-    if revived or changed & settings_with(Trait.ADMISSION | Trait.TRAP_BUDGET):
+    if revived or changed & settings_with(Trait.ADMISSION):
         graph.rejudge(revived)
     if "scope" in changed:
         only_checked = select(frontier.c.id, frontier.c.url).where(
@@ -159,6 +155,7 @@ def _keep_as_previous(db: Database) -> None:
 
 def wrap_up(db: Database, graph: Graph, settings: Settings) -> Standing:
     """Settle what can only be known once the workers have found nothing left."""
+    families.let_go(db, settings.trap_credit)
     if not nothing_left(db, settings.max_pages):
         return "more to fetch"
     if settings.max_pages is not None and total_taken(db) >= settings.max_pages:
@@ -169,7 +166,11 @@ def wrap_up(db: Database, graph: Graph, settings: Settings) -> Standing:
         return "stuck"
     if record.read(db).phase == "refreshing" and _has_any_page_changed(db):
         _skip_unlinked(db, graph)
-    return "whole" if nothing_left(db, settings.max_pages) else "more to fetch"
+        families.let_go(db, settings.trap_credit)
+    if not nothing_left(db, settings.max_pages):
+        return "more to fetch"
+    families.cut(db)
+    return "whole"
 
 
 def _has_any_page_changed(db: Database) -> bool:

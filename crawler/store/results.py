@@ -12,13 +12,13 @@ from crawler.store import pages, record
 from crawler.store.expressions import in_batch
 from crawler.store.frontier import end_claims
 from crawler.store.graph import Graph, KnownUrl
-from crawler.store.tables import edges, frontier, signatures
+from crawler.store.payments import Visit, begin_visits, settle_accounts
+from crawler.store.tables import edges, frontier
 from crawler.urls import host_of
 
 _CLAIMS = select(frontier.c.id, frontier.c.depth, frontier.c.roles, frontier.c.redirects).where(
     in_batch(frontier.c.id), frontier.c.owner == bindparam("worker")
 )
-_SIGNATURES = select(signatures).where(in_batch(signatures.c.digest))
 
 
 class Results:
@@ -62,11 +62,12 @@ class Results:
             self._graph.look_up()
         end_claims(self._db, self.kept, serial, now)
         found_twin = self._note_twins()
-        self._offer_links()
+        settle_accounts(self._graph, self._offer_links(), serial)
         self._insert_edges(self._edges_left)
         self._graph.settle()
         if found_twin:
             self._graph.rejudge()
+        self._graph.let_waiting_go({outcome.task.host_id for outcome in self.kept})
 
     def _read_claims(self, outcomes: list[Outcome[PageTask]]) -> None:
         ids = [outcome.task.id for outcome in outcomes]
@@ -82,16 +83,22 @@ class Results:
             record.update(self._db, twins=scope.twins)
         return bool(twins)
 
-    def _offer_links(self) -> None:
-        budgets = _TrapBudgets(self._graph, list(self._pages.values()))
+    def _offer_links(self) -> list[Visit]:
+        graph = self._graph
+        visits = begin_visits(self._db, self.kept)
         start = 0
-        for id, page in self._pages.items():
-            vouched = budgets.allows(page, self._targets[start : start + len(page.links)])
-            for kind, nofollow, count in page.links.runs():
-                reach = self._graph.admission.follow(self._reaches[id], kind, nofollow, vouched)
-                self._graph.offer(self._targets[start : start + count], reach)
+        for visit in visits:
+            page = visit.outcome.page
+            source = self._reaches[visit.outcome.task.id]
+            vouched = visit.vouches_for_all
+            for kind, nofollow, count in page.links.runs() if page else ():
+                targets = self._targets[start : start + count]
                 start += count
-        budgets.save()
+                reach = graph.admission.follow(source, kind, nofollow, vouched)
+                visit.new += graph.offer(targets, reach)
+                if not vouched:
+                    visit.unvouched += targets
+        return visits
 
     def _insert_edges(self, chosen: list[bool] | None) -> None:
         sources: list[int] = []
@@ -111,29 +118,3 @@ class Results:
         if chosen is not None:
             columns = {name: list(compress(column, chosen)) for name, column in columns.items()}
         self._db.insert_columns(edges, columns, empty_as_null=("text", "fragment"))
-
-
-class _TrapBudgets:
-    """Counts, for each signature, the pages that added new URLs."""
-
-    def __init__(self, graph: Graph, batch: list[FetchedPage]) -> None:
-        self._db = graph.db
-        self._settings = graph.admission.settings
-        digests = {page.signature.digest for page in batch if page.signature}
-        rows = self._db.rows_for_batch(_SIGNATURES, list(digests))
-        self._stored = {row.digest: row.pages for row in rows}
-        self._changed: dict[str, int] = {}
-
-    def allows(self, page: FetchedPage, targets: list[KnownUrl]) -> bool:
-        if not page.signature or all(target.roles & Role.VOUCHED for target in targets):
-            return True
-        digest = page.signature.digest
-        count = self._changed.get(digest) or self._stored.get(digest, 0)
-        if count >= getattr(self._settings, page.signature.limit):
-            return False
-        self._changed[digest] = count + 1
-        return True
-
-    def save(self) -> None:
-        rows = [{"digest": digest, "pages": count} for digest, count in self._changed.items()]
-        self._db.upsert(signatures, rows)

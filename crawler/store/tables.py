@@ -99,6 +99,8 @@ frontier = Table(
     Column("error", Text),
     Column("serial", BigInteger),
     _required("deferrals", Integer),
+    Column("family_id", BigInteger),
+    Column("leader", BigInteger),
 )
 
 pages = Table(
@@ -183,11 +185,32 @@ robots = Table(
     Column("error", Text),
 )
 
-signatures = Table(
-    "signatures",
+families = Table(
+    "families",
     metadata,
-    _key("digest", Text),
-    _required("pages", Integer),
+    _key("id", BigInteger),
+    _required("host_id", BigInteger),
+    _required("shape", Text),
+    _required("score", Double),
+    _required("fetched", BigInteger),
+    _required("paid", BigInteger),
+    _required("dry", BigInteger),
+    _required("has_waiting", Integer),
+)
+
+credits = Table(
+    "credits",
+    metadata,
+    _key("host_id", BigInteger),
+    _required("balance", BigInteger),
+    _required("is_all_nofollow", Integer),
+)
+
+marks = Table(
+    "marks",
+    metadata,
+    _key("mark", BigInteger),
+    _required("serial", BigInteger),
 )
 
 cookies = Table(
@@ -258,7 +281,7 @@ checkpoint_replaced = Table("checkpoint_replaced", metadata, _key("id", BigInteg
 # For each table that a refresh changes, the one that holds its rows from before.
 CHECKPOINT_OF = {
     table: Table(f"checkpoint_{table.name}", metadata, *(Column(c.name, c.type) for c in table.c))
-    for table in (frontier, pages, previous, edges, anchors, extractions)
+    for table in (frontier, pages, previous, families, credits, edges, anchors, extractions)
 }
 
 # The columns that name the page in the tables that hold parts of one.
@@ -301,8 +324,14 @@ def has_role(role: int, table: Table = frontier) -> ColumnElement[bool]:
 
 # The conditions of the partial indexes.
 IS_READY = in_state("pending") & frontier.c.due_at.is_(None)
+IS_SUSPECT_LEFT = frontier.c.family_id.is_not(None) & (frontier.c.state != constant("done"))
 IS_UNUSUAL = (frontier.c.status != constant(200)) | in_state("failed")
 IS_REDIRECT = edges.c.kind == constant("redirect")
 HAS_WORK = (hosts.c.has_work == constant(1)) & (hosts.c.given_up == constant(0))
+
+# The `due_at` of a pending URL that waits for credit, and not for a time.
+NEVER = 10**15
+WAITS_FOR_CREDIT = frontier.c.due_at == constant(NEVER)
+WAITS_FOR_RETRY = frontier.c.due_at < constant(NEVER)
 
 HAS_BODY = exists().where(bodies.c.content_hash == pages.c.content_hash)

@@ -12,6 +12,44 @@ ALTER TABLE hosts ADD COLUMN answers_since
 ALTER TABLE frontier ADD COLUMN deferrals
     /* the 429 answers that it got, which use no attempt */ INTEGER NOT NULL DEFAULT 0;
 
+ALTER TABLE frontier ADD COLUMN family_id
+    /* set if it could be part of a trap. While it waits for credit, due_at is 1e15 */ $int;
+ALTER TABLE frontier ADD COLUMN leader
+    /* the family of the page that first linked to it */ $int;
+CREATE INDEX frontier_by_family ON frontier (family_id, due_at, priority, id)
+    WHERE family_id IS NOT NULL AND state <> 'done';
+
+DROP TABLE signatures;
+
+CREATE TABLE families (
+    -- The URLs of one host and one shape that could be part of a trap, and how well they pay.
+    id $int PRIMARY KEY,                -- a hash of the host and the shape
+    host_id $int NOT NULL,
+    shape TEXT NOT NULL,
+    score $real NOT NULL,               -- 0 to 1: how many have paid lately, or led to one that did
+    fetched $int NOT NULL DEFAULT 0,
+    paid $int NOT NULL DEFAULT 0,       -- those that showed something new
+    dry $int NOT NULL DEFAULT 0,        -- pages in a row that added URLs, and nothing else
+    has_waiting INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX families_by_score ON families (host_id, score) WHERE has_waiting = 1;
+
+CREATE TABLE credits (
+    -- For each host, what its families have earned and spent.
+    host_id $int PRIMARY KEY,
+    balance $int NOT NULL DEFAULT 0,    -- its credit is this plus the setting trap_credit
+    is_all_nofollow INTEGER NOT NULL DEFAULT 0 -- its start page is marked nofollow
+);
+INSERT INTO credits (host_id, is_all_nofollow)
+    SELECT DISTINCT f.host_id, 1 FROM pages p JOIN frontier f ON f.id = p.id
+    WHERE p.nofollow = 1 AND (f.roles & 8) <> 0;
+
+CREATE TABLE marks (
+    -- Hashes of the text that the pages of families have shown.
+    mark $int PRIMARY KEY,
+    serial $int NOT NULL                -- the commit that added it
+);
+
 ALTER TABLE pages RENAME COLUMN headers TO reading_headers;
 ALTER TABLE pages ADD COLUMN login_form
     /* box if it has one beside other content, page if that is all that it is for */ TEXT;
@@ -40,6 +78,8 @@ CREATE TABLE checkpoint_replaced (
 CREATE TABLE checkpoint_frontier AS SELECT * FROM frontier WHERE false;
 CREATE TABLE checkpoint_pages AS SELECT * FROM pages WHERE false;
 CREATE TABLE checkpoint_previous AS SELECT * FROM previous WHERE false;
+CREATE TABLE checkpoint_families AS SELECT * FROM families WHERE false;
+CREATE TABLE checkpoint_credits AS SELECT * FROM credits WHERE false;
 CREATE TABLE checkpoint_edges AS SELECT * FROM edges WHERE false;
 CREATE TABLE checkpoint_anchors AS SELECT * FROM anchors WHERE false;
 CREATE TABLE checkpoint_extractions AS SELECT * FROM extractions WHERE false;
