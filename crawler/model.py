@@ -223,8 +223,3 @@ class Cookie(NamedTuple):
     @property
     def key(self) -> tuple[str, str, str, str]:
         return self.site, self.domain, self.path, self.name
-
-
-def cookie_site(hostname: str) -> str:
-    """A key shared by all hosts that could see each other's cookies."""
-    return ".".join(hostname.split(".")[-2:])

@@ -2,9 +2,14 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from ada_url import join_url
+
+if TYPE_CHECKING:
+    from publicsuffixlist import PublicSuffixList
 
 # Longer URLs are kept only as far as this, which is past any allowed max_url_length.
 LONGEST_KEPT = 40_000
@@ -81,3 +86,24 @@ def drop_parameters(url: str, patterns: list[str]) -> str:
         path = _PATH_PARAMETER.sub(lambda found: "" if ignored(found[1]) else found[0], path)
     kept = [pair for pair in query.split("&") if not ignored(pair.partition("=")[0])]
     return path + mark + "&".join(kept) if kept else path
+
+
+@cache
+def _public_suffixes() -> "PublicSuffixList":
+    # It takes a while to read, and a crawl without cookies never needs it.
+    from publicsuffixlist import PublicSuffixList
+
+    return PublicSuffixList()
+
+
+def is_public_suffix(hostname: str) -> bool:
+    """Whether anyone can get a name below it, as below co.uk or github.io."""
+    return _public_suffixes().is_public(hostname)
+
+
+@lru_cache(maxsize=4096)
+def site_of(hostname: str) -> str:
+    """The name that was registered: hosts that share it can see each other's cookies."""
+    if "." not in hostname or hostname.rpartition(".")[2].isdigit():
+        return hostname
+    return _public_suffixes().privatesuffix(hostname) or hostname

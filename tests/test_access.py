@@ -12,7 +12,8 @@ from crawler.engine.components import Components
 from crawler.errors import Refused
 from crawler.fetch import guard
 from crawler.fetch.base import Request
-from crawler.fetch.cookies import Jar, read_cookie_file
+from crawler.fetch.cookie_files import read_cookie_file
+from crawler.fetch.cookies import Jar
 from crawler.fetch.credentials import Credentials
 from tests.support.server import fan, links, redirect
 

@@ -11,7 +11,7 @@ from benchmarks.harness import ROOT
 # Any part may import these, and they import only each other.
 BASICS = {
     *("config", "errors", "files", "links", "logs", "model", "patterns", "plugins", "processes"),
-    *("text", "urls"),
+    *("decoding", "folder", "text", "urls"),
 }
 MAY_IMPORT = {
     **dict.fromkeys([*BASICS, "parse", "policy", "fetch"], ()),

@@ -14,8 +14,9 @@ import pytest
 import zstandard
 
 from crawler.config.model import Settings
+from crawler.decoding import CHUNK_SIZE
 from crawler.errors import PageError
-from crawler.fetch.base import CHUNK_SIZE, Request, Response
+from crawler.fetch.base import Request, Response
 from crawler.fetch.guard import Guard
 from crawler.fetch.http import HttpFetcher
 

@@ -54,7 +54,7 @@ def command(
             )
             job = Job(
                 "run",
-                {"assets": True} | values | {"database": database},
+                {"assets": True, "orphans": True} | values | {"database": database},
                 fresh=fresh,
                 must_be_new=True,
             )

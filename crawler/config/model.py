@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from crawler.config.start import check_start_url, is_folder
+from crawler.folder.site import Folder
 from crawler.patterns import Pattern
-from crawler.urls import normalize, origin_of
+from crawler.urls import normalize
 
 _PLAIN_HEADER = re.compile(r"accept(-\w+)?|cache-control|dnt|from|user-agent", re.IGNORECASE)
 
@@ -44,10 +45,11 @@ def _seconds(value: Any) -> Any:
     return float(spelled[1]) * {"ms": 0.001, "s": 1, "m": 60, "h": 3600}[spelled[2]]
 
 
-def _origin(value: str) -> str:
+def _folder_address(value: str) -> str:
+    """Without a closing slash."""
     if not (url := normalize(value)):
         raise ValueError(f"{value!r} is not an http or https address")
-    return origin_of(url)
+    return url.partition("?")[0].removesuffix("/index.html").rstrip("/")
 
 
 def _order(value: str) -> str:
@@ -159,9 +161,11 @@ class Settings(BaseModel):
     database: str = _setting(
         "crawl.db", "a SQLite file or a postgresql:// URL", ONE_RUN, min_length=1
     )
-    folder_origin: Annotated[str, AfterValidator(_origin)] = _setting(
-        "http://site.invalid", "the address that a folder's pages are given"
+    folder_origin: Annotated[str, AfterValidator(_folder_address)] = _setting(
+        "http://site.invalid", "the address at which a folder is deployed, with any path"
     )
+    clean_urls: bool = _setting(False, "in a folder, serve /prices from prices.html", READING)
+    orphans: bool = _setting(False, "also fetch a folder's pages that no link leads to")
 
     scope: Annotated[Literal["prefix", "host", "domain", "any"], Lower] = _setting(
         "host", "how far from the start URLs to go", WEB | ADMISSION
@@ -239,7 +243,7 @@ class Settings(BaseModel):
     bearer_token: HeaderText | None = _setting(
         None, "a token for bearer authentication", SECRET | ADMISSION
     )
-    cookies: str | None = _setting(None, "a cookies.txt file", PATH | LOCAL | ADMISSION)
+    cookies: str | None = _setting(None, "a cookies.txt or JSON file", PATH | LOCAL | ADMISSION)
     login: Login | None = _setting(None, "the URL of a login form to submit", SECRET | ADMISSION)
     proxy: str | None = _setting(
         None, "a proxy URL [default: from the environment]", SECRET | LOCAL | PACE
@@ -275,6 +279,9 @@ class Settings(BaseModel):
     @property
     def folder(self) -> str | None:
         return next((start for start in self.start_urls if is_folder(start)), None)
+
+    def open_folder(self) -> Folder | None:
+        return Folder(self.folder, self.folder_origin, self.clean_urls) if self.folder else None
 
     @property
     def has_credentials(self) -> bool:

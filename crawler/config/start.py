@@ -6,7 +6,6 @@ from urllib.parse import quote
 
 from crawler.urls import normalize
 
-INDEX_NAMES = ("index.html", "index.htm")
 _HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d+([/?#]|$))", re.IGNORECASE)
 
 
@@ -27,12 +26,13 @@ def check_start_url(typed: str) -> str:
     return url
 
 
-def folder_root(start: str) -> Path:
-    return Path(start).parent if Path(start).is_file() else Path(start)
-
-
 def seed_urls(start_urls: list[str], folder_origin: str) -> list[str]:
     def in_folder(start: str) -> str:
         return f"{folder_origin}/{quote(Path(start).name) if Path(start).is_file() else ''}"
 
     return [in_folder(start) if is_folder(start) else start for start in start_urls]
+
+
+def base_on(origin: str, folder_origin: str) -> str:
+    """Where a site's own files, such as its sitemap, are: at the root, or at a folder's path."""
+    return folder_origin if folder_origin.startswith(origin + "/") else origin

@@ -193,8 +193,7 @@ class Committer:
         """Returns the serial of the last change to a cookie."""
         db = graph.db
         counters = record.counters(db, is_storing=bool(batch.outcomes or batch.cookies))
-        for twin in counters.twins:
-            self._admission.scope.add_twin(twin)
+        self._admission.scope.learn(counters.detours)
         cookie_serial = counters.cookie_serial
         if batch.cookies:
             cookie_serial = counters.serial

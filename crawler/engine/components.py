@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from crawler.config.model import Settings
-from crawler.config.start import folder_root, is_folder, seed_urls
+from crawler.config.start import is_folder, seed_urls
 from crawler.errors import SettingsError
 from crawler.fetch.base import Fetcher, Request, Response
 from crawler.fetch.credentials import Credentials
-from crawler.fetch.folder import FolderFetcher
+from crawler.fetch.folder import fetch_from_folder
 from crawler.fetch.guard import Guard, is_on_private_network
 from crawler.fetch.http import HttpFetcher
+from crawler.folder.site import REDIRECTS_FILE, Folder
 from crawler.logs import open_log
 from crawler.model import HTML_TYPES
 from crawler.parse.css import parse_css
@@ -22,6 +23,8 @@ from crawler.plugins import load_plugin
 from crawler.policy.filters import UrlFilter
 from crawler.policy.ordering import ORDERINGS, Ordering
 from crawler.urls import host_of
+
+_MOST_LINES_NAMED = 10
 
 
 class Components:
@@ -38,7 +41,7 @@ class Components:
         self.seeds = seed_urls(settings.start_urls, settings.folder_origin)
         self.credentials = Credentials(settings, self.seeds)
         self.http = HttpFetcher(settings, _guard(settings))
-        self._folder = _folder_fetcher(settings.folder) if settings.folder else None
+        self.folder = _open_folder(settings)
         self._fetcher: Fetcher = self._fetch_plainly
         if settings.fetcher and settings.render:
             raise SettingsError("give fetcher or render, not both")
@@ -61,20 +64,26 @@ class Components:
         self.parsers = _own_parsers(settings) | plugins
         self.plugin_types = set(plugins)
         self.log = open_log(settings)
+        if self.folder and self.folder.redirects.bad_lines:
+            lines = self.folder.redirects.bad_lines[:_MOST_LINES_NAMED]
+            self.log.warning(f"{REDIRECTS_FILE} has lines that are no rules", lines=lines)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A spawned worker builds its own."""
         return Components, (self.settings, self.staging, self.force)
 
     def is_in_folder(self, url: str) -> bool:
-        return bool(self._folder) and host_of(url) == host_of(self.settings.folder_origin + "/")
+        """The rest of the folder's host is asked over the network only with `external`."""
+        if not self.folder:
+            return False
+        return url in self.folder if self.settings.external else self.folder.is_on_host(url)
 
     def fetch(self, request: Request) -> Response:
         return self._fetcher(request)
 
     def _fetch_plainly(self, request: Request) -> Response:
-        if self._folder and self.is_in_folder(request.url):
-            return self._folder(request)
+        if self.folder and self.is_in_folder(request.url):
+            return fetch_from_folder(self.folder, request)
         return self.http(request)
 
 
@@ -99,7 +108,7 @@ def _guard(settings: Settings) -> Guard:
     return Guard(set(online), all(map(is_on_private_network, online.values())))
 
 
-def _folder_fetcher(start: str) -> FolderFetcher:
-    if not os.access(start, os.R_OK):
-        raise SettingsError(f"start_urls: {start} does not exist, or cannot be read")
-    return FolderFetcher(folder_root(start))
+def _open_folder(settings: Settings) -> Folder | None:
+    if settings.folder and not os.access(settings.folder, os.R_OK):
+        raise SettingsError(f"start_urls: {settings.folder} does not exist, or cannot be read")
+    return settings.open_folder()

@@ -4,12 +4,14 @@ from collections import deque
 from collections.abc import Iterable
 
 from crawler.fetch.cookies import Jar
-from crawler.model import Cookie, cookie_site
-from crawler.urls import host_of, hostname_of
+from crawler.model import Cookie
+from crawler.urls import host_of, hostname_of, site_of
+
+_NO_COOKIES = Jar()
 
 
 def _site_of(host: str) -> str:
-    return cookie_site(hostname_of(host))
+    return site_of(hostname_of(host))
 
 
 class SharedCookies:
@@ -25,13 +27,15 @@ class SharedCookies:
         self._serials: dict[str, int] = {}
 
     def jar_for(self, url: str) -> Jar:
-        site = _site_of(host_of(url))
-        if site not in self._jars:
-            self._jars.setdefault(site, Jar())
-        return self._jars[site]
+        """The cookies to send."""
+        if not self._jars:
+            return _NO_COOKIES
+        return self._jars.get(_site_of(host_of(url)), _NO_COOKIES)
 
     def receive(self, url: str, headers: list[str]) -> None:
-        self._changes.extend(self.jar_for(url).receive(url, headers, _site_of(host_of(url))))
+        site = _site_of(host_of(url))
+        jar = self._jars.get(site) or self._jars.setdefault(site, Jar())
+        self._changes.extend(jar.receive(url, headers, site))
 
     def take_changes(self) -> list[Cookie]:
         return [self._changes.popleft() for _ in range(len(self._changes))]
@@ -45,6 +49,8 @@ class SharedCookies:
 
     def catch_up(self, hosts: Iterable[str], stored: list[Cookie], serial: int) -> None:
         """Take in what a commit has read for these hosts, and forget the sites of all others."""
+        if not (serial or self._jars):
+            return
         sites = set(map(_site_of, hosts))
         for site in set(self._jars) - sites:
             del self._jars[site]

@@ -8,16 +8,16 @@ from urllib.parse import urlencode
 
 from crawler.config.model import Login
 from crawler.config.secrets import expand
+from crawler.decoding import limited
 from crawler.engine.components import Components
 from crawler.errors import CrawlerError, PageError, Refused
 from crawler.fetch.base import Request
-from crawler.fetch.body import limited
 from crawler.fetch.cookies import Jar
 from crawler.fetch.retry import RetryPolicy
-from crawler.model import Cookie, cookie_site
+from crawler.model import Cookie
 from crawler.parse.forms import Form, read_forms
 from crawler.parse.headers import redirect_target
-from crawler.urls import host_of, hostname_of, origin_of
+from crawler.urls import host_of, hostname_of, origin_of, site_of
 
 _MOST_REDIRECTS = 10
 
@@ -110,7 +110,7 @@ class FormLogin:
 
     def _send(self, request: Request) -> _Step:
         url = request.url
-        site = cookie_site(hostname_of(host_of(url)))
+        site = site_of(hostname_of(host_of(url)))
         request.headers |= self._components.credentials.headers_for(url, self._jars[site])
         with closing(self._components.http(request)) as response:
             body = b"".join(limited(response.chunks, self._settings.max_size, "max_size"))

@@ -1,5 +1,6 @@
 """One attempt at one URL, in two steps: fetch it, then parse it."""
 
+import re
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -21,6 +22,8 @@ from crawler.text import printable
 from crawler.urls import host_of
 
 _MOST_RENEWAL_REDIRECTS = 4
+# Some servers add this as they compress, and then know the ETag only without it.
+_CODING_IN_ETAG = re.compile(r'-(?:gzip|br|deflate|zstd)(?="$)')
 
 
 @dataclass(slots=True)
@@ -126,7 +129,10 @@ class PageAttempts:
 
 
 def _conditions(task: PageTask) -> dict[str, str]:
-    given = {"If-None-Match": task.etag, "If-Modified-Since": task.last_modified}
+    etag = task.etag
+    if etag and _CODING_IN_ETAG.search(etag):
+        etag += ", " + _CODING_IN_ETAG.sub("", etag)
+    given = {"If-None-Match": etag, "If-Modified-Since": task.last_modified}
     return {name: value for name, value in given.items() if value and value.isprintable()}
 
 

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 from pydantic_core import to_json
 
+from crawler.decoding import limited
 from crawler.engine.components import Components
 from crawler.fetch.base import Response
-from crawler.fetch.body import Body, limited
+from crawler.fetch.body import Body
 from crawler.fetch.downloads import Download
 from crawler.links import Links
 from crawler.model import HTML_TYPES, FetchedPage, PageTask, Revalidation, Role
 from crawler.parse.document import Document, Parser
 from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, reading_headers
-from crawler.parse.sitemap import parse_sitemap
+from crawler.parse.sitemap import SITEMAP_ROOT, parse_sitemap
 from crawler.policy.evidence import FILE_SAMPLE, file_evidence, page_evidence
 from crawler.policy.refusals import is_named_as_login
 from crawler.policy.scope import Scope
@@ -27,9 +28,11 @@ _HTML_START = re.compile(
     rb"|a|style|title|b|body|br|p)[\s>])",
     re.IGNORECASE,
 )
-_SITEMAP_ROOT = re.compile(rb"<(?:\w+:)?(?:urlset|sitemapindex)[\s>]")
+# What a server that labels everything as HTML may send for a script or an image.
+_CODE_OR_BINARY = re.compile(rb"(?!(?:\xef\xbb\xbf)?\s*<)(?:\Z|.*?[;={(\0])", re.DOTALL)
 _BODY_HEADERS = ("content-length:", "content-type:", "content-encoding:", "transfer-encoding:")
-_XML_TYPES = ("application/xml", "text/xml")
+_FEED_TYPES = ("application/rss+xml", "application/atom+xml", "application/rdf+xml")
+_XML_TYPES = ("application/xml", "text/xml", *_FEED_TYPES)
 _GZIP_TYPES = ("application/gzip", "application/x-gzip", "application/octet-stream")
 _SITEMAP_TYPES = (*_XML_TYPES, *_GZIP_TYPES, "text/plain", None)
 
@@ -76,7 +79,7 @@ class Reader:
                     return None
             elif download:
                 self._save(response, page, download)
-            apply_headers(page, task.url, headers)
+            apply_headers(page, task.url, response.header_lines)
         self._finish(task, page)
         return page
 
@@ -98,15 +101,21 @@ class Reader:
     def _choose_parser(
         self, task: PageTask, response: Response, page: FetchedPage
     ) -> Parser | None:
-        """It may look at the body's first bytes, and then gives an unlabelled page its type."""
+        """It may look at the body's first bytes, and then corrects the page's type."""
         if response.status == 206:
+            return None
+        is_only_asset = task.roles & (Role.ASSET | Role.PAGE) == Role.ASSET
+        is_html_asset = is_only_asset and page.content_type in HTML_TYPES
+        if is_html_asset and _CODE_OR_BINARY.match(response.peek(_SNIFFED)):
+            # Browsers use it in spite of its label.
+            page.content_type = None
             return None
         is_listed_as_sitemap = task.roles & Role.SITEMAP
         if page.content_type in _UNLABELLED or is_listed_as_sitemap:
             head = response.peek(_SNIFFED)
             if page.content_type in _UNLABELLED and _HTML_START.match(head):
                 page.content_type = "text/html"
-            is_html = page.content_type in HTML_TYPES and not _SITEMAP_ROOT.search(head)
+            is_html = page.content_type in HTML_TYPES and not SITEMAP_ROOT.search(head)
             if is_listed_as_sitemap and not is_html:
                 return parse_sitemap
         if parser := self._components.parsers.get(page.content_type or ""):

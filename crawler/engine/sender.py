@@ -4,12 +4,12 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
+from crawler.decoding import limited
 from crawler.engine.components import Components
 from crawler.engine.cookies import SharedCookies
 from crawler.engine.scheduler import Slot
 from crawler.errors import Refused
 from crawler.fetch.base import Request, Response
-from crawler.fetch.body import limited
 from crawler.fetch.cookies import Jar
 from crawler.patterns import Patterns
 from crawler.policy.unsafe import why_acting

@@ -5,9 +5,6 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Protocol
 
-# A body is passed on in pieces of about this many bytes.
-CHUNK_SIZE = 256 << 10
-
 
 def _join_repeats(header_lines: Iterable[tuple[str, str]]) -> dict[str, str]:
     """One value for each name."""

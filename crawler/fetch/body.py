@@ -7,15 +7,6 @@ from collections.abc import Iterable, Iterator
 
 import zstandard
 
-from crawler.errors import Refused
-
-
-def limited(chunks: Iterable[bytes], most: int, setting: str, size: int = 0) -> Iterator[bytes]:
-    for chunk in chunks:
-        if (size := size + len(chunk)) > most:
-            raise Refused(setting, f"larger than {most:,} bytes")
-        yield chunk
-
 
 class Body:
     """Owns the size, the hash and the kept copy of one body, as its chunks pass through."""

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 from w3lib.encoding import html_to_unicode
 
 from crawler.config.model import Settings
+from crawler.decoding import limited
 from crawler.errors import CrawlerError, PageError, Refused, SettingsError, missing_extra
 from crawler.fetch.base import Fetcher, Request, Response
-from crawler.fetch.body import limited
 from crawler.fetch.retry import RETRIED_STATUSES, StatusError
 from crawler.model import HTML_TYPES
 from crawler.urls import normalize, resolve

@@ -1,6 +1,7 @@
 """Cookie jars whose changes can be stored and shared."""
 
 import json
+import re
 import threading
 from email.message import Message
 from http import cookiejar
@@ -10,18 +11,34 @@ from urllib.request import Request
 
 from requests.cookies import create_cookie
 
-from crawler.errors import SettingsError
-from crawler.files import read_text
-from crawler.model import Cookie, cookie_site
+from crawler.model import Cookie
+from crawler.urls import host_of, hostname_of, is_public_suffix
 
 # RFC 6265 asks for at least 50 cookies a domain, of 4,096 bytes each.
 _MOST_COOKIES = 300
 _LARGEST_COOKIE = 8192
 _LARGEST_KEY = 1500
-_POLICY = cookiejar.DefaultCookiePolicy(
-    strict_domain=True, strict_ns_domain=cookiejar.DefaultCookiePolicy.DomainStrictNonDomain
-)
+CONTROL_CHARACTER = re.compile("[\0-\x08\n-\x1f\x7f]")
 _STORED = ("value", "secure", "expires", "domain_specified")
+
+
+class _Policy(cookiejar.DefaultCookiePolicy):
+    """Refuses a cookie for a public suffix, which would reach other people's sites."""
+
+    def set_ok(self, cookie: cookiejar.Cookie, request: Request) -> bool:
+        domain = cookie.domain.lstrip(".")
+        is_for_others = cookie.domain_specified and domain != hostname_of(host_of(request.full_url))
+        if is_for_others and is_public_suffix(domain):
+            return False
+        return super().set_ok(cookie, request)
+
+
+_POLICY = _Policy(strict_ns_domain=cookiejar.DefaultCookiePolicy.DomainStrictNonDomain)
+
+
+def cookie_data(value: str, secure: bool, expires: int | None, for_subdomains: bool) -> str:
+    """The `data` of a `Cookie`."""
+    return json.dumps([value, secure, expires, for_subdomains])
 
 
 class Jar:
@@ -48,7 +65,7 @@ class Jar:
         """Take in Set-Cookie headers. Returns what changed."""
         message = Message()
         for header in headers:
-            if len(header) <= _LARGEST_COOKIE and header.isprintable():
+            if len(header) <= _LARGEST_COOKIE and not CONTROL_CHARACTER.search(header):
                 message["Set-Cookie"] = header
         answer: Any = SimpleNamespace(info=lambda: message)
         with self._lock:
@@ -65,7 +82,7 @@ class Jar:
 
     def _contents(self, site: str) -> dict[tuple[str, str, str, str], str]:
         return {
-            (site, c.domain, c.path, c.name): json.dumps([getattr(c, name) for name in _STORED])
+            (site, c.domain, c.path, c.name): cookie_data(*(getattr(c, name) for name in _STORED))
             for c in self._cookies
         }
 
@@ -78,25 +95,3 @@ class Jar:
         with self._lock:
             self._cookies.set_cookie(cookie)
         self._used = True
-
-
-def read_cookie_file(path: str) -> Jar:
-    """A Netscape cookies.txt. The standard library's reader wants it saved just so."""
-    jar = Jar()
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        line = line.strip().removeprefix("#HttpOnly_")
-        if not line or line.startswith("#"):
-            continue
-        try:
-            domain, subdomains, cookie_path, secure, expires, name, *rest = line.split(None, 6)
-            expiry = int(float(expires)) or None
-            value = "".join(rest)
-            (name + value).encode("latin-1")
-        except (ValueError, OverflowError):
-            raise SettingsError(f"cookies: {path}, line {number}: not a cookies.txt line") from None
-        domain, shared = domain.lower().lstrip("."), subdomains.lower() == "true"
-        # http.cookiejar knows a name without dots as name.local.
-        domain = "." * shared + (domain if "." in domain else f"{domain}.local")
-        data = json.dumps([value, secure.lower() == "true", expiry, shared])
-        jar.restore(Cookie(cookie_site(domain), domain, cookie_path, name, data))
-    return jar

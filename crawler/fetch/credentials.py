@@ -8,7 +8,8 @@ from functools import lru_cache
 from crawler.config.model import Settings, header_text, is_plain_header
 from crawler.config.secrets import expand, is_plain_field
 from crawler.errors import SettingsError
-from crawler.fetch.cookies import Jar, read_cookie_file
+from crawler.fetch.cookie_files import read_cookie_file
+from crawler.fetch.cookies import Jar
 from crawler.urls import host_of, origin_of, without_password
 
 _SECRET_HEADER = re.compile(

@@ -5,9 +5,9 @@ import os
 import re
 from pathlib import Path
 
+from crawler.decoding import limited
 from crawler.errors import CrawlerError, PageError
 from crawler.fetch.base import Response
-from crawler.fetch.body import limited
 from crawler.files import staged_file
 
 # Smaller files are quicker to fetch again than to keep track of.

@@ -1,15 +1,13 @@
-"""Answers requests from a built site in a folder, as a plain static server would."""
+"""Answers requests from a built site in a folder."""
 
 import mimetypes
-import stat
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import unquote
 
-from crawler.config.start import INDEX_NAMES
-from crawler.errors import PageError
-from crawler.fetch.base import CHUNK_SIZE, Request, Response
-from crawler.urls import path_of
+from crawler.decoding import CHUNK_SIZE
+from crawler.errors import PageError, Refused
+from crawler.fetch.base import Request, Response
+from crawler.folder.site import Folder
 
 # Python's own table, not the machine's, so that every machine gives the same crawl.
 _TYPES = mimetypes.MimeTypes().types_map[True] | {
@@ -27,36 +25,21 @@ def _chunks(path: Path) -> Iterator[bytes]:
         raise PageError("file", error.strerror or str(error)) from None
 
 
-class FolderFetcher:
-    """Serves the files under one folder, and none outside it."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root.resolve()
-
-    def __call__(self, request: Request) -> Response:
-        try:
-            return self._answer(request.url)
-        except PermissionError:
-            return Response(403)
-        except (OSError, ValueError, RuntimeError):
-            return Response(404)
-
-    def _answer(self, url: str) -> Response:
-        name = unquote(path_of(url), errors="surrogateescape")
-        path = self._root / name.lstrip("/")
-        if name.endswith("/"):
-            indexes = (path / index for index in INDEX_NAMES)
-            path = next((index for index in indexes if index.exists()), path / INDEX_NAMES[0])
-        real = path.resolve()
-        if not real.is_relative_to(self._root):
-            return Response(404)
-        found = real.stat()
-        if stat.S_ISDIR(found.st_mode):
-            page, mark, query = url.partition("?")
-            return Response(301, {"location": f"{page}/{mark}{query}"})
-        if not stat.S_ISREG(found.st_mode):
-            return Response(404)
-        headers = {"content-length": str(found.st_size)}
-        if path.suffix:
-            headers["content-type"] = _TYPES.get(path.suffix.lower(), "application/octet-stream")
-        return Response(200, headers, _chunks(real))
+def fetch_from_folder(folder: Folder, request: Request) -> Response:
+    try:
+        found = folder.look_up(request.url)
+        size = found.file.stat().st_size if found and found.file else 0
+    except PermissionError:
+        return Response(403)
+    except FileNotFoundError:
+        return Response(404)
+    if found is None:
+        raise Refused("scope", f"it is outside {folder.address}, where the folder is deployed")
+    if found.location:
+        return Response(found.status, {"location": found.location})
+    if not found.file:
+        return Response(found.status)
+    headers = {"content-length": str(size)}
+    if suffix := found.file.suffix.lower():
+        headers["content-type"] = _TYPES.get(suffix, "application/octet-stream")
+    return Response(200, headers, _chunks(found.file))

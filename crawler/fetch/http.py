@@ -9,9 +9,9 @@ import requests
 from requests.structures import CaseInsensitiveDict
 
 from crawler.config.model import Settings
+from crawler.decoding import decoded
 from crawler.errors import PageError
 from crawler.fetch.base import Request, Response
-from crawler.fetch.decoding import decoded
 from crawler.fetch.guard import Guard
 from crawler.fetch.transfer import Transfer
 from crawler.fetch.transport import CurlAdapter

@@ -10,8 +10,8 @@ from typing import Any
 
 import pycurl
 
+from crawler.decoding import CHUNK_SIZE
 from crawler.errors import PageError
-from crawler.fetch.base import CHUNK_SIZE
 from crawler.fetch.loop import CurlLoop
 from crawler.fetch.routes import Route
 

@@ -173,7 +173,7 @@ def _open_run(db: Database, job: Job, components: Components, observer: Observer
     if (begins_refresh or stored.phase == "refreshing") and not checkpoint.exists(db):
         checkpoint.take(db)
     values = storable(settings)
-    graph = Graph(db, Admission(settings, stored.twins, components.ordering))
+    graph = Graph(db, Admission(settings, stored.detours, components.ordering))
     graph.seed(components.seeds + job.listed_urls, Role.START | Role.PAGE)
     # What an earlier release queued has not been judged by the settings that came later.
     lifecycle.apply_changes(db, graph, changed | (values.keys() - stored.settings.keys()))

@@ -119,7 +119,7 @@ class Run:
         stored = record.read(db)
         if stored.refreshed_at != self._began.refreshed_at:
             return Ending("undone", f"another machine found the site broken. {_UNDONE}", False)
-        graph = Graph(db, Admission(self._settings, stored.twins, self._components.ordering))
+        graph = Graph(db, Admission(self._settings, stored.detours, self._components.ordering))
         standing = "stuck" if login_error else lifecycle.wrap_up(db, graph, self._settings)
         if checkpoint.exists(db) and (objection := self._objection(db, standing, login_error)):
             lifecycle.undo_refresh(db, self._settings)

@@ -1,22 +1,25 @@
-"""What the headers of an answer add to its page: a redirect, a canonical, robots directives."""
+"""What the headers of an answer add to its page: a redirect, links, robots directives."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from email.utils import unquote
 from urllib.parse import quote
-
-from requests.utils import parse_header_links
 
 from crawler.links import Link, Links
 from crawler.model import FetchedPage
 from crawler.parse.resolver import Resolver
 from crawler.parse.robots import apply_directives
-from crawler.parse.rules import refresh_url
+from crawler.parse.rules import leads_to_related_page, refresh_url
 from crawler.text import printable
 from crawler.urls import resolve, without_password
 
 REDIRECTS = frozenset({300, 301, 302, 303, 307, 308})
 _READING_HEADERS = ("content-type", "x-robots-tag", "refresh", "link")
 _OTHER_SCHEME = re.compile(r"(?!https?:)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
+# RFC 8288. requests has a parser too, but it splits at a comma or a semicolon inside quotes.
+_QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_LINK = re.compile(rf'<([^<>]*+)>((?:[^,"]|{_QUOTED})*+)')
+_LINK_PARAMETER = re.compile(rf";\s*+([^\s;=]++)\s*+(?:=\s*+({_QUOTED}|[^;]*+))?")
 
 
 def header_url(value: str) -> str:
@@ -43,15 +46,38 @@ def apply_location(page: FetchedPage, url: str, location: str) -> None:
         page.location = printable(without_password(href[:2000]))
 
 
-def apply_headers(page: FetchedPage, url: str, headers: Mapping[str, str]) -> None:
-    parsed = page.parsed
-    if "x-robots-tag" in headers:
-        apply_directives(parsed, headers["x-robots-tag"])
-    if "link" in headers and not parsed.canonical:
-        for link in parse_header_links(headers["link"]):
-            if link.get("rel", "").lower() == "canonical":
-                parsed.canonical = Resolver(url)(header_url(link["url"]))[0]
-    if "refresh" in headers and page.in_scope and (refresh := refresh_url(headers["refresh"])):
+def apply_headers(page: FetchedPage, url: str, header_lines: Iterable[tuple[str, str]]) -> None:
+    for name, value in header_lines:
+        if name == "x-robots-tag":
+            apply_directives(page.parsed, value)
+        elif name == "link":
+            _apply_links(page, url, value)
+        elif name == "refresh" and page.in_scope:
+            _apply_refresh(page, url, value)
+
+
+def _apply_refresh(page: FetchedPage, url: str, value: str) -> None:
+    if refresh := refresh_url(value):
         target, _ = Resolver(url)(header_url(refresh.href))
         if target and target != url:
             page.links = Links([Link(target, refresh.kind), *page.links])
+
+
+def _apply_links(page: FetchedPage, url: str, value: str) -> None:
+    for href, parameters in _links_in(value):
+        # With an anchor, a link may speak of some other document.
+        if resolve(url, header_url(parameters.get("anchor", ""))) != url:
+            continue
+        target = resolve(url, header_url(href))
+        if "canonical" in parameters.get("rel", "").lower().split():
+            page.parsed.canonical = page.parsed.canonical or target
+        if target and target != url and page.in_scope and leads_to_related_page(parameters):
+            page.links.add(target, "link", None, None, 0)
+    page.links.drop_repeats()
+
+
+def _links_in(value: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each link's target and parameters. Of a repeated parameter, the first counts."""
+    for href, rest in _LINK.findall(value):
+        written = reversed(_LINK_PARAMETER.findall(rest))
+        yield href, {name.lower(): unquote(text.strip()) for name, text in written}

@@ -14,8 +14,10 @@ from crawler.links import Span
 from crawler.parse.css import css_urls
 from crawler.parse.rules import (
     ANY_TAG_ATTRIBUTES,
+    INNER_PAGE_ATTRIBUTE,
     MEANINGFUL_TAGS,
     MORE_LINK_ATTRIBUTES,
+    MOST_INNER_PAGES,
     UNFOLLOWED_ATTRIBUTES,
     attribute_urls,
 )
@@ -56,6 +58,7 @@ def _any_name_of(tags: Collection[str]) -> str:
 
 _ATTRIBUTES = _attributes_pattern()
 _TAG = rf"<(?P<slash>/?)(?P<name>{_NAME})(?P<attributes>{_ATTRIBUTES})>"
+_WHOLE_TAG = re.compile(_TAG, _FLAGS)
 _READ_TAGS = {*MEANINGFUL_TAGS, *UNFOLLOWED_ATTRIBUTES, *RAW_TEXT_TAGS, *FOREIGN_ROOTS, "template"}
 # Each of these two passes over what does not matter, and matches the tag after that.
 # `plain` is the href of the most common link, which needs no closer look.
@@ -103,6 +106,14 @@ class _Tag:
             last_end = attribute.end()
         # In <a href=x/>, the slash is part of the value.
         self.is_self_closed = found.string.endswith("/>", last_end, self.end)
+
+    def value_start(self, name: str) -> int:
+        # An attribute without a value has only its name's position.
+        return max(self.places[name].start(2), self.places[name].start())
+
+    def change(self, name: str, value: str) -> _Edit:
+        place = self.places[name]
+        return (place.start(), place.end(), f'{place[1]}="{html.escape(value)}"')
 
     def removal(self, name: str) -> list[_Edit]:
         if name not in self.places:
@@ -187,6 +198,23 @@ def _script_end_tag(text: str, start: int) -> re.Match[str] | None:
     return None
 
 
+def elements(text: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """Each tag that may hold a URL, with its attributes. A stylesheet is given as `style`."""
+    for found in _tags(text):
+        tag = found if isinstance(found, _Tag) else _tag_of_plain_link(found)
+        if tag.is_inert:
+            continue
+        yield tag.name, tag.values
+        if tag.name == "style":
+            yield tag.name, {"style": text[tag.end : tag.text_end]}
+
+
+def _tag_of_plain_link(link: re.Match[str]) -> _Tag:
+    found = _WHOLE_TAG.match(link.string, link.string.rindex("<", 0, link.start("plain")))
+    assert found
+    return _Tag(found)
+
+
 def base_hrefs(text: str) -> Iterator[str]:
     if not _BASE.search(text):
         return
@@ -202,7 +230,7 @@ def rewrite_css(text: str, replace: Replacer, offset: int = 0) -> str:
     return _apply(text, _span_edits(css_urls(text), replace, offset, is_css=True))
 
 
-def rewrite_html(text: str, replace: Replacer, offset: int = 0) -> str:
+def rewrite_html(text: str, replace: Replacer, offset: int = 0, depth: int = 0) -> str:
     """Also removes what would keep rewritten links from working: <base href> and integrity."""
     edits: list[_Edit] = []
     for tag in _tags(text):
@@ -210,12 +238,14 @@ def rewrite_html(text: str, replace: Replacer, offset: int = 0) -> str:
             edits += _attribute_edits(tag, replace, offset)
             if tag.name == "style":
                 edits.append(_stylesheet_edit(text, tag, replace, offset))
+            elif tag.name == "iframe" and depth < MOST_INNER_PAGES:
+                edits += _inner_page_edits(tag, replace, offset, depth + 1)
             continue
         start, end = tag.span("plain")
         new = replace(tag["plain"], offset + start)
         if new is not None:
             edits.append((start, end, html.escape(new)))
-    return _apply(text, edits)
+    return _apply(text, sorted(edits))
 
 
 def _attribute_edits(tag: _Tag, replace: Replacer, offset: int) -> list[_Edit]:
@@ -229,19 +259,24 @@ def _attribute_edits(tag: _Tag, replace: Replacer, offset: int) -> list[_Edit]:
 
     edits = []
     for name, found in spans.items():
-        place = tag.places[name]
-        # An attribute without a value has only its name's position.
-        value_start = max(place.start(2), place.start())
-        changes = _span_edits(found, replace, offset + value_start, is_css=name == "style")
+        start = offset + tag.value_start(name)
+        changes = _span_edits(found, replace, start, is_css=name == "style")
         if changes:
-            value = html.escape(_apply(tag.values[name], changes))
-            edits.append((place.start(), place.end(), f'{place[1]}="{value}"'))
+            edits.append(tag.change(name, _apply(tag.values[name], changes)))
     if tag.name == "base":
         edits += tag.removal("href")
     if spans and tag.name in ("link", "script", "img"):
         # From file:// a browser refuses whatever it would have to check.
         edits += tag.removal("integrity") + tag.removal("crossorigin")
-    return sorted(edits)
+    return edits
+
+
+def _inner_page_edits(tag: _Tag, replace: Replacer, offset: int, depth: int) -> list[_Edit]:
+    page = tag.values.get(INNER_PAGE_ATTRIBUTE)
+    if not page:
+        return []
+    new = rewrite_html(page, replace, offset + tag.value_start(INNER_PAGE_ATTRIBUTE), depth)
+    return [] if new == page else [tag.change(INNER_PAGE_ATTRIBUTE, new)]
 
 
 def _stylesheet_edit(text: str, tag: _Tag, replace: Replacer, offset: int) -> _Edit:

@@ -17,7 +17,7 @@ _LONGEST_QUOTE = 200
 _LINE = re.compile(
     r"\s*(user[- ]?agent|allow|disallow|crawl-delay|sitemap)(?:\s*:|\s)(.*)", re.IGNORECASE
 )
-_AGENT = re.compile(r"\*(?!\S)|[a-z_-]*")
+_AGENT = re.compile(r"\*(?!\S)|[a-z\d_-]*")
 _ESCAPE = re.compile("%([0-9a-fA-F]{2})")
 _UNRESERVED = re.compile("[A-Za-z0-9._~-]")
 _DIRECTIVES_WITH_VALUE = ("max-", "unavailable_after")

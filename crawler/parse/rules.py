@@ -16,25 +16,31 @@ from crawler.parse.robots import PRODUCT_TOKEN
 Attributes = Mapping[str, str]
 
 _LAZY = {"data-src": "asset", "data-srcset": "asset"}
+_SVG_REFERENCE = {"href": "asset", "xlink:href": "asset"}
 # For each tag, the attributes that hold URLs, and the kind of edge that each makes.
 _URL_ATTRIBUTES: dict[str, dict[str, str]] = {
-    "a": {"href": "link"},
+    # The last one that an <a> has counts.
+    "a": {"xlink:href": "link", "href": "link"},
     "area": {"href": "link"},
     "audio": {"src": "asset", **_LAZY},
     "embed": {"src": "asset"},
+    "feimage": _SVG_REFERENCE,
     "frame": {"src": "frame"},
     "iframe": {"src": "frame"},
-    "image": {"href": "asset", "xlink:href": "asset"},
+    "image": _SVG_REFERENCE,
     "img": {"src": "asset", "srcset": "asset", **_LAZY},
     "input": {"src": "asset"},
     "object": {"data": "asset"},
-    "script": {"src": "asset"},
+    "script": {"src": "asset", **_SVG_REFERENCE},
     "source": {"src": "asset", "srcset": "asset", **_LAZY},
     "track": {"src": "asset"},
-    "use": {"href": "asset", "xlink:href": "asset"},
+    "use": _SVG_REFERENCE,
     "video": {"src": "asset", "poster": "asset", **_LAZY},
 }
 ANY_TAG_ATTRIBUTES = {"style": "asset"}
+# An <iframe> can hold a whole page in this attribute, and that page another.
+INNER_PAGE_ATTRIBUTE = "srcdoc"
+MOST_INNER_PAGES = 4
 # The crawl does not follow these, but they too must lead somewhere from a mirror.
 UNFOLLOWED_ATTRIBUTES = {"form": "action", "link": "href"}
 # Readers pass over all other tags, unless one has an attribute of ANY_TAG_ATTRIBUTES.
@@ -58,10 +64,16 @@ LINK_MODIFIERS = MORE_LINK_ATTRIBUTES.union(
     ("name", "rel", "onclick"), _METHOD_ATTRIBUTES, _ACTING_ATTRIBUTES
 )
 
+# The kind of a <link> to another page. It is stored as a link, unless it names its own page.
+RELATED = "related"
 LONGEST_LINK_TEXT = 200
 # A page that stays longer than this was meant to be read: its refresh is a timeout.
 _LONGEST_REDIRECT_WAIT = 60
 _ASSET_RELS = re.compile(r"stylesheet|icon|preload|manifest", re.IGNORECASE)
+_PAGE_RELS = frozenset({"canonical", "next", "prev"})
+_PREVIEW_IMAGE = re.compile(r"(?:og|twitter):image(?::url|:secure_url|:src)?", re.IGNORECASE)
+# A last segment with no extension, or with one that pages have.
+_NAMED_AS_PAGE = re.compile(r"[^.]*|.*\.(?:[sx]?html?|php|aspx?|jsp)", re.IGNORECASE)
 _SRCSET_CANDIDATE = re.compile(r"[\s,]*+(\S*[^\s,])(?:,+|(?:[^,(]|\([^)]*+\)?)*+)", re.ASCII)
 _REFRESH = re.compile(
     r"""\s*+([\d.]++)(?:\s*+[;,]|\s)\s*+(?:url\s*+=\s*+)?(?:'([^']*)|"([^"]*)|(.*))""",
@@ -80,6 +92,7 @@ class Meaning:
     canonical: str | None = None
     robots_directives: str | None = None
     is_password_field: bool = False
+    inner_page: str | None = None
 
 
 def meaning_of(tag: str, attributes: Attributes) -> Meaning:
@@ -102,6 +115,8 @@ def meaning_of(tag: str, attributes: Attributes) -> Meaning:
         meaning.canonical = attributes.get("href")
     elif tag == "meta" and attributes.get("name", "").lower() in ("robots", PRODUCT_TOKEN):
         meaning.robots_directives = attributes.get("content")
+    elif tag == "iframe":
+        meaning.inner_page = attributes.get(INNER_PAGE_ATTRIBUTE)
     elif tag == "input":
         meaning.is_password_field = attributes.get("type", "").lower() == "password"
     return meaning
@@ -115,12 +130,49 @@ def attribute_urls(tag: str, attributes: Attributes) -> Iterator[tuple[str, Span
                 yield name, span
 
 
+def leads_to_related_page(link: Attributes) -> bool:
+    """For a <link> or a Link header: a canonical, a translation, or the next or previous page."""
+    rels = link.get("rel", "").lower().split()
+    return not _PAGE_RELS.isdisjoint(rels) or ("alternate" in rels and "hreflang" in link)
+
+
 def _url_attributes(tag: str, attributes: Attributes) -> dict[str, str]:
-    if tag == "link" and _ASSET_RELS.search(attributes.get("rel", "")):
-        return {"href": "asset", "imagesrcset": "asset"}
-    if tag == "meta" and attributes.get("http-equiv", "").strip().lower() == "refresh":
+    if tag == "link":
+        return _link_attributes(attributes)
+    if tag == "meta":
+        return _meta_attributes(attributes)
+    usual = _URL_ATTRIBUTES.get(tag, {})
+    if tag in ("object", "embed"):
+        return {name: "frame" if _holds_page(attributes, name) else "asset" for name in usual}
+    return usual
+
+
+def _link_attributes(attributes: Attributes) -> dict[str, str]:
+    if leads_to_related_page(attributes):
+        return {"href": RELATED}
+    if not _ASSET_RELS.search(attributes.get("rel", "")):
+        return {}
+    may_be_page = attributes.get("as", "").lower() in ("document", "fetch")
+    if may_be_page and _holds_page(attributes, "href"):
+        return {"href": "frame"}
+    return {"href": "asset", "imagesrcset": "asset"}
+
+
+def _meta_attributes(attributes: Attributes) -> dict[str, str]:
+    if attributes.get("http-equiv", "").strip().lower() == "refresh":
         return {"content": "redirect"}
-    return _URL_ATTRIBUTES.get(tag, {})
+    names = (attributes.get("property", ""), attributes.get("name", ""))
+    if any(_PREVIEW_IMAGE.fullmatch(name.strip()) for name in names):
+        return {"content": "asset"}
+    return {}
+
+
+def _holds_page(attributes: Attributes, name: str) -> bool:
+    """For an element that takes any content. HTML is a fault only where an asset is expected."""
+    if "type" in attributes:
+        return "html" in attributes["type"].lower()
+    path = attributes.get(name, "").partition("#")[0].partition("?")[0]
+    return bool(_NAMED_AS_PAGE.fullmatch(path.strip().rpartition("/")[2]))
 
 
 def _urls_in(name: str, value: str, kind: str) -> Iterator[Span]:

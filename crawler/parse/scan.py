@@ -16,6 +16,8 @@ from crawler.parse.rules import (
     LINK_MODIFIERS,
     LONGEST_LINK_TEXT,
     MEANINGFUL_TAGS,
+    MOST_INNER_PAGES,
+    RELATED,
     Attributes,
     Meaning,
     meaning_of,
@@ -95,6 +97,8 @@ class Scan:
             self._names[meaning.anchor] = None
         if meaning.is_password_field:
             self.password_fields += 1
+        if meaning.inner_page:
+            self._add_inner_page(meaning.inner_page, depth=1)
         key = None
         for link in meaning.links:
             if tag == "a" and link.kind == "link":
@@ -104,6 +108,20 @@ class Scan:
             if link.kind == "redirect" and self.redirect is None and not self.in_noscript:
                 self.redirect = link.url
         return key
+
+    def _add_inner_page(self, markup: str, depth: int) -> None:
+        """Only its URLs count: it neither redirects nor speaks for the page around it."""
+        # Few crawls need this reader, and its patterns take a while to compile.
+        from crawler.parse.markup import elements
+
+        for tag, attributes in elements(markup):
+            meaning = meaning_of(tag, attributes)
+            for link in meaning.links:
+                if not link.url.lstrip().startswith("#"):
+                    kind = "link" if link.kind == "redirect" else link.kind
+                    self._other_links[link._replace(kind=kind)] = None
+            if meaning.inner_page and depth < MOST_INNER_PAGES:
+                self._add_inner_page(meaning.inner_page, depth + 1)
 
     def add_stylesheet(self, css: str) -> None:
         for span in css_urls(css):
@@ -166,15 +184,18 @@ class Scan:
     def _resolve_other_links(self, resolver: Resolver, links: Links) -> None:
         for link in self._other_links:
             url, fragment = resolver(link.url)
-            if not url:
-                continue
             kind = link.kind
+            if not url or (kind == RELATED and url == self._document.url):
+                continue
             if kind == "asset":
                 fragment = ""
-            # A refresh to the page itself just reloads it.
-            elif kind == "redirect" and (link.url != self.redirect or url == self._document.url):
+            elif kind == RELATED or (kind == "redirect" and not self._redirects_to(link.url, url)):
                 kind = "link"
             links.add(url, kind, link.text, fragment, link.nofollow)
+
+    def _redirects_to(self, href: str, url: str) -> bool:
+        # A refresh to the page itself just reloads it.
+        return href == self.redirect and url != self._document.url
 
     def _anchors(self) -> list[str]:
         anchors = [*self._ids, *self._names]

@@ -1,7 +1,6 @@
 """Whether a URL is to be fetched, given how the crawl has reached it."""
 
 import re
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from crawler.config.model import Settings
@@ -10,7 +9,7 @@ from crawler.model import UNREACHED, Role
 from crawler.patterns import Patterns
 from crawler.policy.filters import exclude_filter, include_filter, trap_filter
 from crawler.policy.ordering import Ordering, breadth_first
-from crawler.policy.scope import Scope
+from crawler.policy.scope import Detours, Scope
 from crawler.policy.unsafe import why_unsafe
 from crawler.urls import host_of, path_of
 
@@ -55,11 +54,14 @@ class Admission:
     """Owns the rules that need no request: scope, patterns, depth, unsafe links and plain traps."""
 
     def __init__(
-        self, settings: Settings, twins: Iterable[str] = (), ordering: Ordering = breadth_first
+        self, settings: Settings, detours: Detours | None = None, ordering: Ordering = breadth_first
     ) -> None:
         self.settings = settings
         self.seeds = seed_urls(settings.start_urls, settings.folder_origin)
-        self.scope = Scope(settings.scope, self.seeds, twins)
+        mount = f"{settings.folder_origin}/" if settings.folder else None
+        self.scope = Scope(settings.scope, self.seeds, mount)
+        if detours:
+            self.scope.learn(detours)
         self.ordering = ordering
         self._excluded = exclude_filter(settings.exclude)
         self._not_included = include_filter(settings.include)
@@ -131,6 +133,9 @@ class Admission:
     def _unwanted(self, url: str, roles: int) -> Skip | None:
         inside = url in self.scope
         if roles & Role.PAGE and (inside or (self.settings.external and not roles & Role.START)):
+            return None
+        # The folder tells whether such a link has forgotten the base path.
+        if roles & Role.PAGE and self.scope.is_beside_folder(url):
             return None
         if roles & Role.SITEMAP and self.scope.covers_host(host_of(url)):
             return None

@@ -10,6 +10,7 @@ from crawler.store.database import Database
 from crawler.store.record import Record
 
 _MOST_STARTS_JUDGED = 100
+_NEARLY_ALL = 0.9
 
 
 class _Kind(NamedTuple):
@@ -37,6 +38,11 @@ _KINDS = {
     "private": _Kind("at private addresses", "--allow-private requests them", False),
     "asset": _Kind(
         "used as image, script or style", "`crawler resume --assets` checks them", False
+    ),
+    "prefix": _Kind(
+        "on the same host, which is nearly all that the start leads to",
+        "they are not below its path: `crawler resume --scope host` takes them in",
+        False,
     ),
     "scope": _Kind("off the site", "`crawler resume --external` checks them", False),
 }
@@ -78,11 +84,21 @@ def read_coverage(db: Database) -> Coverage:
     }
     # Those are no longer a part of the site.
     left_out.pop("unlinked", None)
+    stored = record.read(db)
+    if stored.settings["scope"] == "prefix" and (missed := _missed_by_prefix(db)):
+        left_out["prefix"] = missed
+        left_out["scope"] -= missed
     gaps = [_gap(reason, count) for reason, count in left_out.items() if count]
     gaps.sort(key=lambda gap: (not gap.is_cut, -gap.urls))
-    shut_out = _why_shut_out(db, record.read(db))
+    shut_out = _why_shut_out(db, stored)
     cuts = shut_out or ", ".join(gap.text for gap in gaps if gap.is_cut)
     return Coverage(gaps, shut_out, f"only part of the site ({cuts})" if cuts else None)
+
+
+def _missed_by_prefix(db: Database) -> int:
+    """How many pages of the start hosts the prefix left out, if that is nearly all of them."""
+    inside, outside = progress.pages_of_start_hosts(db)
+    return outside if outside >= _NEARLY_ALL * (inside + outside) else 0
 
 
 def _gap(reason: str, count: int) -> Gap:

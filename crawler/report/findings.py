@@ -1,21 +1,19 @@
 """What `crawler check` finds: broken targets, each with the places that refer to it."""
 
-import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal, NamedTuple
-from urllib.parse import quote, unquote
+from typing import Any, Literal, NamedTuple
 
-from crawler.config.start import INDEX_NAMES, folder_root, is_folder
-from crawler.model import Role
+from crawler.config.start import is_folder
+from crawler.folder.site import Folder
 from crawler.report.coverage import Coverage, read_coverage
 from crawler.report.locate import Wanted, locate
-from crawler.report.site import Site
+from crawler.report.orphans import find_orphans
 from crawler.store import queries, record
 from crawler.store.database import Database
 from crawler.store.queries import Entry
+from crawler.text import counted
 from crawler.urls import host_of, label, origin_of, path_of
 
 # An outside server that says one of these may only be turning a robot away.
@@ -74,13 +72,14 @@ def find_faults(db: Database, is_ignored: Callable[[Finding, str], bool]) -> Fin
     by_url = {entry.url: entry for entry in entries.values()}
     own_hosts = {host_of(e.url) for e in entries.values() if e.in_scope or e.is_start}
     coverage = read_coverage(db)
+    folder = _open_folder(stored.settings)
     result = Findings(
         queries.main_origin(db),
         stored.phase == "finished",
         sum(entry.state in ("done", "failed") for entry in entries.values()),
         [],
         [],
-        _orphans(db, stored.settings, entries),
+        find_orphans(db, folder, entries.values()),
         {d for entry in entries.values() if entry.is_content for d in directories_of(entry.url)},
         _notes(coverage, stored.phase),
         coverage,
@@ -97,6 +96,9 @@ def find_faults(db: Database, is_ignored: Callable[[Finding, str], bool]) -> Fin
     _add_referrers(db, kept, sources, entries, stored.settings["ignore_params"])
     for finding in sorted(kept.values(), key=lambda f: (f.kind == "fragment", f.target)):
         (result.unverified if finding.kind == "unverified" else result.broken).append(finding)
+    if folder:
+        missing = [f.url for f in result.broken if f.problem.startswith("404") and f.url in folder]
+        result.notes += _folder_advice(stored.settings, folder, missing)
     return result
 
 
@@ -112,14 +114,16 @@ def _dead_targets(
     unread |= {id: fault for id, fault in faults.items() if fault.partition(":")[0] in _UNREAD}
     ends = {row.source: row.final_url for row in queries.redirects(db)}
     kinds: dict[int, set[str]] = defaultdict(set)
-    for source, target, kind in queries.referrers(db, faults.keys() | unread.keys()):
-        if kind != "redirect":
+    html_assets = queries.html_assets(db)
+    problems = html_assets | unread | faults
+    for source, target, kind in queries.referrers(db, problems.keys()):
+        if kind == "asset" or (kind != "redirect" and (target in faults or target in unread)):
             kinds[target].add(kind)
             sources[entries[target].url, None].add(source)
     findings: dict[Wanted, Finding] = {}
-    for id, problem in (unread | faults).items():
+    for id, problem in problems.items():
         entry = entries[id]
-        if id not in kinds and not entry.is_start:
+        if id not in kinds and (id in html_assets or not entry.is_start):
             continue
         final = ends.get(entry.url) or entry.url
         refused = host_of(final) not in own_hosts and problem in _REFUSALS
@@ -158,23 +162,25 @@ def _notes(coverage: Coverage, phase: str) -> list[str]:
     return unfinished + [f"Not checked: {gap.line}." for gap in coverage.gaps]
 
 
-def _orphans(db: Database, settings: dict[str, list[str]], entries: dict[int, Entry]) -> list[str]:
-    orphans = set()
-    if any(entry.roles & Role.SITEMAP for entry in entries.values()):
-        orphans = {node.entry.url for node in Site(db).pages if node.orphan}
-    if folder := next(filter(is_folder, settings["start_urls"]), None):
-        origin = queries.main_origin(db)
-        linked = {
-            unquote(path_of(e.url)) for e in entries.values() if e.url.startswith(origin + "/")
-        }
-        orphans |= {origin + path for path in _html_files(folder_root(folder), linked)}
-    return sorted(orphans)
+def _folder_advice(settings: dict[str, Any], folder: Folder, missing: list[str]) -> Iterator[str]:
+    """The settings with which the folder would have more of these URLs."""
+    with_clean_urls = _open_folder(settings | {"clean_urls": True})
+    if mended := [url for url in missing if with_clean_urls and with_clean_urls.file_for(url)]:
+        yield (
+            f"--clean-urls would mend {counted(len(mended), 'link')}. "
+            "Give it if the host serves /name from name.html."
+        )
+    bases = Counter(filter(None, map(folder.likely_base, missing)))
+    for base, count in bases.most_common(1):
+        if 2 * count > len(missing):
+            yield (
+                f"The site seems to be built for the path {path_of(base)}. "
+                f"If so, give its address: --folder-origin https://HOST{path_of(base)}"
+            )
 
 
-def _html_files(root: Path, linked: set[str]) -> Iterator[str]:
-    for directory, _, names in os.walk(root):
-        here = "/" + "".join(f"{part}/" for part in Path(directory).relative_to(root).parts)
-        for name in names:
-            is_linked = here + name in linked or (name in INDEX_NAMES and here in linked)
-            if name.lower().endswith((".html", ".htm", ".xhtml")) and not is_linked:
-                yield quote(os.fsencode(here + name))
+def _open_folder(settings: dict[str, Any]) -> Folder | None:
+    start = next(filter(is_folder, settings["start_urls"]), None)
+    if not start:
+        return None
+    return Folder(start, settings["folder_origin"], settings.get("clean_urls", False))

@@ -1,12 +1,12 @@
 """Finds the line and the spelling of links in a page's stored body."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from w3lib.encoding import to_unicode
 
 from crawler.model import HTML_TYPES
-from crawler.parse.markup import base_hrefs, rewrite_css, rewrite_html
+from crawler.parse.markup import Replacer, base_hrefs, rewrite_css, rewrite_html
 from crawler.parse.resolver import Resolver, base_url
 from crawler.store.queries import Entry
 from crawler.urls import drop_parameters, without_password
@@ -42,7 +42,7 @@ def locate(
     encoding = page.encoding or "utf-8"
     text = to_unicode(body, encoding)
     if is_html:
-        rewrite = rewrite_html
+        rewrite: Callable[[str, Replacer, int], str] = rewrite_html
         resolver = Resolver(base_url(page.url, base_hrefs(text)), encoding)
     else:
         rewrite = rewrite_css
@@ -65,7 +65,7 @@ def locate(
             rewrite(text[start:end], note, start)
     if len({hit.wanted for hit in hits}) < len(wanted):
         hits.clear()
-        rewrite(text, note)
+        rewrite(text, note, 0)
     return _places(text, hits)
 
 

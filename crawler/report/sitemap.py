@@ -7,11 +7,12 @@ from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
+from crawler.config.start import base_on
 from crawler.errors import CrawlerError
 from crawler.files import write_atomically
 from crawler.model import HTML_TYPES
 from crawler.report.exports import xml_text
-from crawler.store import queries
+from crawler.store import queries, record
 from crawler.store.database import Database
 from crawler.store.queries import Entry
 from crawler.urls import origin_of, target_of
@@ -29,6 +30,9 @@ def _document(root: str, items: Iterable[str]) -> Iterator[str]:
 
 
 def _is_indexable(entry: Entry) -> bool:
+    # Such as the error page, or a draft.
+    if entry.is_from_folder:
+        return False
     own_page = entry.is_content and entry.in_scope and entry.content_type in HTML_TYPES
     return bool(own_page and not entry.noindex and entry.canonical in (None, entry.url))
 
@@ -75,9 +79,10 @@ def sitemap(db: Database, output: Path | None) -> Iterator[str]:
         return _document("urlset", first)
     if output is None:
         raise CrawlerError(f"over {MOST_URLS:,} pages need several sitemap files; give --output")
+    base = base_on(origin, record.read(db).settings["folder_origin"])
     items = []
     for number, part in enumerate(chain([first, second], parts), 1):
         path = output.with_stem(f"{output.stem}-{number}")
         write_atomically(path, _document("urlset", part))
-        items.append(f"<sitemap><loc>{xml_text(f'{origin}/{quote(path.name)}')}</loc></sitemap>\n")
+        items.append(f"<sitemap><loc>{xml_text(f'{base}/{quote(path.name)}')}</loc></sitemap>\n")
     return _document("sitemapindex", items)

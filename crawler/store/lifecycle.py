@@ -167,10 +167,20 @@ def wrap_up(db: Database, graph: Graph, settings: Settings) -> Standing:
     if record.read(db).phase == "refreshing" and _has_any_page_changed(db):
         _skip_unlinked(db, graph)
         families.let_go(db, settings.trap_credit)
+    if nothing_left(db, settings.max_pages):
+        _queue_orphans(db, graph, settings)
     if not nothing_left(db, settings.max_pages):
         return "more to fetch"
     families.cut(db)
     return "whole"
+
+
+def _queue_orphans(db: Database, graph: Graph, settings: Settings) -> None:
+    # A limit hides links, and the start may be one page among unrelated files.
+    is_limited = settings.max_depth is not None or settings.max_pages or settings.max_pages_per_host
+    folder = settings.open_folder() if settings.orphans and not is_limited else None
+    if folder and folder.address in graph.admission.seeds:
+        graph.seed(list(folder.pages_besides(queries.all_urls(db))), Role.PAGE)
 
 
 def _has_any_page_changed(db: Database) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, ScalarSelect, bindparam, func, select
 
+from crawler.model import Role
 from crawler.store.database import Database, Row
 from crawler.store.expressions import select_fields
 from crawler.store.tables import (
@@ -14,6 +15,7 @@ from crawler.store.tables import (
     IS_UNUSUAL,
     edges,
     frontier,
+    has_role,
     hosts,
     in_state,
     pages,
@@ -142,6 +144,16 @@ def behind_login(db: Database) -> int:
     form = select(pages.c.login_form).where(pages.c.id == edges.c.target_id).scalar_subquery()
     redirects = select(func.count()).select_from(edges).where(IS_REDIRECT)
     return int(db.value(redirects.where(form == "page")))
+
+
+def pages_of_start_hosts(db: Database) -> tuple[int, int]:
+    """Of those that links lead to: how many are in scope, and how many are not."""
+    start = frontier.alias("start")
+    start_hosts = select(start.c.host_id).where(has_role(Role.START, start))
+    linked = has_role(Role.PAGE) & ~has_role(Role.START) & frontier.c.host_id.in_(start_hosts)
+    outside = func.count().filter(in_state("skipped") & (frontier.c.reason == "scope"))
+    (row,) = db.rows(select(func.count().label("all"), outside.label("outside")).where(linked))
+    return row.all - row.outside, row.outside
 
 
 def pending_urls(db: Database) -> Iterator[str]:

@@ -64,6 +64,11 @@ class Entry(NamedTuple):
         return self.roles & (Role.SEED | Role.START) == Role.SEED | Role.START
 
     @property
+    def is_from_folder(self) -> bool:
+        """Whether it was queued as a folder's file that no link had led to."""
+        return self.roles & (Role.SEED | Role.START | Role.SITEMAP) == Role.SEED
+
+    @property
     def is_content(self) -> bool:
         """Whether it answered with a document of its own."""
         if self.state == "skipped" or self.in_scope is None or self.status is None:
@@ -86,6 +91,10 @@ _BODIES = (
 def entries(db: Database) -> Iterator[Entry]:
     """Every URL that was seen, in order of URL."""
     return map(Entry._make, db.stream(_ENTRIES.order_by(bytewise(frontier.c.url))))
+
+
+def all_urls(db: Database) -> Iterator[str]:
+    return (row.url for row in db.stream(select(frontier.c.url)))
 
 
 def entry_for(db: Database, url: str) -> Entry | None:
@@ -155,6 +164,11 @@ def broken(db: Database) -> dict[int, str]:
     """What is wrong with each URL that leads to no page."""
     rows = db.rows(select(tables.broken_urls))
     return {row.id: describe_fault(row.status, row.error) or "failed" for row in rows}
+
+
+def html_assets(db: Database) -> dict[int, str]:
+    """The URLs that are broken only for the pages that use them as assets."""
+    return {row.id: row.error for row in db.rows(select(tables.html_assets))}
 
 
 def describe_fault(status: int | None, error: str | None) -> str | None:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import sqlalchemy
 from sqlalchemy import bindparam, func, insert, select
 
-from crawler.store.database import Database
+from crawler.policy.scope import Detours
+from crawler.store.database import Database, Row
 from crawler.store.expressions import select_fields
 from crawler.store.tables import crawl
 
@@ -16,7 +17,7 @@ class Record(NamedTuple):
     """What is crawled, and how far it has come."""
 
     settings: dict[str, Any]
-    twins: list[str]
+    detours: Detours
     mirror: str | None
     phase: str
     serial: int
@@ -28,7 +29,7 @@ class Record(NamedTuple):
 class Counters(NamedTuple):
     """The part of the record that workers share in every commit."""
 
-    twins: list[str]
+    detours: Detours
     serial: int
     # The last commit that changed a cookie.
     cookie_serial: int
@@ -49,8 +50,8 @@ class Timing:
         return round(self.run_pages / seconds, 1) if seconds > 0 else 0
 
 
-_RECORD = select_fields(Record, crawl)
-_COUNTERS = select_fields(Counters, crawl)
+_RECORD = select(crawl)
+_COUNTERS = select(crawl.c.twins, crawl.c.landings, crawl.c.serial, crawl.c.cookie_serial)
 _NEXT_SERIAL = sqlalchemy.update(crawl).values(serial=crawl.c.serial + 1)
 _ADD_TIMING = (
     sqlalchemy.update(crawl)
@@ -61,7 +62,13 @@ _ADD_TIMING = (
 
 def read(db: Database) -> Record:
     (row,) = db.rows(_RECORD)
-    return Record(*row)._replace(settings=json.loads(row.settings), twins=json.loads(row.twins))
+    values = {name: getattr(row, name) for name in Record._fields if name in crawl.c}
+    values["settings"] = json.loads(row.settings)
+    return Record(detours=_detours(row), **values)
+
+
+def _detours(row: Row) -> Detours:
+    return Detours(json.loads(row.twins), json.loads(row.landings))
 
 
 def create(db: Database, settings: dict[str, Any]) -> None:
@@ -74,11 +81,11 @@ def counters(db: Database, is_storing: bool) -> Counters:
     if is_storing:
         db.run(_NEXT_SERIAL)
     (row,) = db.rows(_COUNTERS)
-    return Counters(json.loads(row.twins), row.serial, row.cookie_serial)
+    return Counters(_detours(row), row.serial, row.cookie_serial)
 
 
 def update(db: Database, **columns: Any) -> None:
-    for name in columns.keys() & {"settings", "twins"}:
+    for name in columns.keys() & {"settings", *Detours._fields}:
         columns[name] = json.dumps(columns[name])
     db.run(sqlalchemy.update(crawl).values(columns))
 

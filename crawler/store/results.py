@@ -14,7 +14,6 @@ from crawler.store.frontier import end_claims
 from crawler.store.graph import Graph, KnownUrl
 from crawler.store.payments import Visit, begin_visits, settle_accounts
 from crawler.store.tables import edges, frontier
-from crawler.urls import host_of
 
 _CLAIMS = select(frontier.c.id, frontier.c.depth, frontier.c.roles, frontier.c.redirects).where(
     in_batch(frontier.c.id), frontier.c.owner == bindparam("worker")
@@ -61,11 +60,11 @@ class Results:
             self._read_claims(self.kept)
             self._graph.look_up()
         end_claims(self._db, self.kept, serial, now)
-        found_twin = self._note_twins()
+        scope_has_grown = self._follow_starts()
         settle_accounts(self._graph, self._offer_links(), serial)
         self._insert_edges(self._edges_left)
         self._graph.settle()
-        if found_twin:
+        if scope_has_grown:
             self._graph.rejudge()
         self._graph.let_waiting_go({outcome.task.host_id for outcome in self.kept})
 
@@ -74,14 +73,20 @@ class Results:
         rows = self._db.rows_for_batch(_CLAIMS, ids, worker=self._owner)
         self._reaches = {row.id: Reach(row.depth, row.roles, row.redirects) for row in rows}
 
-    def _note_twins(self) -> bool:
+    def _follow_starts(self) -> bool:
         scope = self._graph.admission.scope
-        starts = [page for id, page in self._pages.items() if self._reaches[id].roles & Role.START]
-        targets = [link.url for page in starts for link in page.links if link.kind == "redirect"]
-        twins = [target for target in targets if scope.add_twin(host_of(target))]
-        if twins:
-            record.update(self._db, twins=scope.twins)
-        return bool(twins)
+        has_grown = False
+        for outcome in self.kept:
+            url, page = outcome.task.url, outcome.page
+            if not (page and self._reaches[outcome.task.id].roles & Role.START):
+                continue
+            if "redirect" in page.links.kinds and page.location:
+                has_grown |= scope.follow_start(url, page.location)
+            elif page.status < 300 and page.parsed.login_form != "page":
+                has_grown |= scope.end_start(url)
+        if has_grown:
+            record.update(self._db, **scope.detours._asdict())
+        return has_grown
 
     def _offer_links(self) -> list[Visit]:
         graph = self._graph

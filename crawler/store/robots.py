@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, select, update
 
+from crawler.config.start import base_on
 from crawler.model import Outcome, RobotsTask, Role
 from crawler.parse.robots import Robots
 from crawler.store.database import Database
@@ -101,5 +102,6 @@ def _set_crawl_delay(db: Database, task: RobotsTask, rules: Robots, now: float) 
 def seed_sitemaps(graph: Graph, origin: str, rules: Robots) -> None:
     admission = graph.admission
     if admission.settings.sitemaps and admission.scope.covers_host(host_of(origin)):
-        urls = [resolve(origin + "/", href) for href in rules.sitemaps or ["/sitemap.xml"]]
+        base = base_on(origin, admission.settings.folder_origin)
+        urls = [resolve(origin + "/", href) for href in rules.sitemaps or [f"{base}/sitemap.xml"]]
         graph.seed([url for url in urls if url], Role.SITEMAP)

@@ -7,6 +7,7 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Double,
+    FromClause,
     Integer,
     LargeBinary,
     MetaData,
@@ -51,6 +52,7 @@ crawl = Table(
     _required("database_seconds", Double),
     _required("request_seconds", Double),
     _required("pause_seconds", Double),
+    _required("landings", Text),
 )
 
 hosts = Table(
@@ -273,6 +275,7 @@ checkpoint = Table(
     _required("settings", Text),
     _required("phase", Text),
     _required("twins", Text),
+    _required("landings", Text),
     Column("refreshed_at", Double),
 )
 
@@ -303,6 +306,7 @@ links = _view("links", "source target kind text fragment nofollow")
 redirect_ends = _view("redirect_ends", "id final_id hops keeps_fragment")
 redirects = _view("redirects", "source target status final_url final_status hops")
 broken_urls = _view("broken_urls", "id status error")
+html_assets = _view("html_assets", "id status error")
 broken_links = _view("broken_links", "source target text status error")
 broken_fragments = _view("broken_fragments", "source target fragment")
 headers = _view("headers", "url name value")
@@ -318,7 +322,7 @@ def in_state(*states: str) -> ColumnElement[bool]:
     return or_(*(frontier.c.state == constant(state) for state in states))
 
 
-def has_role(role: int, table: Table = frontier) -> ColumnElement[bool]:
+def has_role(role: int, table: FromClause = frontier) -> ColumnElement[bool]:
     return table.c.roles.bitwise_and(role) != 0
 
 

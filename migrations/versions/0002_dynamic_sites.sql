@@ -1,3 +1,6 @@
+ALTER TABLE crawl ADD COLUMN landings
+    /* JSON: where start URLs redirected, and if that was a page */ TEXT NOT NULL DEFAULT '{}';
+
 ALTER TABLE hosts ADD COLUMN shut_out
     /* why it turns the crawl away: login or ban */ TEXT;
 ALTER TABLE hosts ADD COLUMN limited_since
@@ -67,6 +70,7 @@ CREATE TABLE checkpoint (
     settings TEXT NOT NULL,
     phase TEXT NOT NULL,
     twins TEXT NOT NULL,
+    landings TEXT NOT NULL,
     refreshed_at $real
 );
 
@@ -105,3 +109,31 @@ CREATE VIEW headers AS
         FROM lines JOIN frontier f ON f.id = lines.id
     ) ranked
     WHERE is_later = latest;
+
+CREATE VIEW html_assets AS
+    -- By id, the URLs that are used as an image, script or stylesheet, and lead to an HTML page.
+    SELECT f.id, p.status, 'HTML, not an image, script or stylesheet' AS error
+    FROM frontier f
+    LEFT JOIN redirect_ends r ON r.id = f.id
+    JOIN pages p ON p.id = coalesce(r.final_id, f.id)
+    WHERE (f.roles & 2) <> 0 AND f.state = 'done' AND p.status = 200 AND coalesce(p.size, 1) > 0
+        AND p.content_type IN ('text/html', 'application/xhtml+xml');
+
+DROP VIEW broken_links;
+CREATE VIEW broken_links AS
+    -- One row for each page and broken target that it links to. A skipped URL is not broken.
+    WITH faults AS $materialized (
+        SELECT id, status, error, 0 AS only_as_asset FROM broken_urls
+        UNION ALL
+        SELECT id, status, error, 1 FROM html_assets WHERE id NOT IN (SELECT id FROM broken_urls)
+    )
+    SELECT s.url AS source, t.url AS target, pair.text, b.status, b.error
+    FROM (
+        SELECT source_id, target_id, min(text) AS text,
+            max(CASE WHEN kind = 'asset' THEN 1 ELSE 0 END) AS is_asset
+        FROM edges WHERE kind <> 'redirect' AND target_id IN (SELECT id FROM faults)
+        GROUP BY source_id, target_id
+    ) pair
+    JOIN faults b ON b.id = pair.target_id AND pair.is_asset >= b.only_as_asset
+    JOIN frontier s ON s.id = pair.source_id
+    JOIN frontier t ON t.id = pair.target_id;

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import responses
 from requests.adapters import HTTPAdapter
 
-from crawler.fetch.base import CHUNK_SIZE
+from crawler.decoding import CHUNK_SIZE
 from crawler.fetch.transport import CurlAdapter
 
 

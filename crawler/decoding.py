@@ -4,17 +4,18 @@ libcurl could decode too, but it lacks zstd and refuses the wrong labels that br
 """
 
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import chain
 
 import brotli  # type: ignore[import-untyped]
 import zstandard
 
-from crawler.errors import PageError
-from crawler.fetch.base import CHUNK_SIZE
+from crawler.errors import PageError, Refused
 
+# A body is passed on in pieces of about this many bytes.
+CHUNK_SIZE = 256 << 10
 _MOST_CODINGS = 5
-_GZIP_START = b"\x1f\x8b"
+GZIP_START = b"\x1f\x8b"
 _GZIP_FORMAT = 16 + zlib.MAX_WBITS
 _BARE_DEFLATE_FORMAT = -zlib.MAX_WBITS
 # zstandard cannot limit its output, so it is fed little: this much grows to 4 MB at most.
@@ -48,6 +49,15 @@ def decoded(chunks: Iterator[bytes], content_encoding: str) -> Iterator[bytes]:
         yield from chunks
     except (zlib.error, brotli.error, zstandard.ZstdError) as error:
         raise PageError("decode", f"the body is not valid {', '.join(codings)}: {error}") from None
+
+
+def limited(chunks: Iterable[bytes], most: int, setting: str, size: int = 0) -> Iterator[bytes]:
+    """Refuses the body once it has more than `most` bytes. `size` is what came before."""
+    for chunk in chunks:
+        size += len(chunk)
+        if size > most:
+            raise Refused(setting, f"larger than {most:,} bytes")
+        yield chunk
 
 
 def _in_full_chunks(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -85,9 +95,9 @@ def _gzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
     rest = yield from _inflate(b"", chunks, _GZIP_FORMAT)
     # More members may follow. Anything else after the first is padding, as it is to a browser.
     while True:
-        if len(rest) < len(_GZIP_START):
+        if len(rest) < len(GZIP_START):
             rest += next(chunks, b"")
-        if not rest.startswith(_GZIP_START):
+        if not rest.startswith(GZIP_START):
             return
         rest = yield from _inflate(rest, chunks, _GZIP_FORMAT)
 

@@ -1,0 +1,1 @@
+"""A built site in a folder, as a static host would serve it."""
