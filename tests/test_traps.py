@@ -97,6 +97,14 @@ def feeds_of_each_day(handler):
     return "Nothing planned" + links(f"/?day={day + 1}", f"/feed?day={day}")
 
 
+def exports_in_any_order(handler):
+    order = parameter(handler, "order")
+    if handler.target.startswith("/export"):
+        rows = random.Random(order).sample([prose(n) for n in range(20)], 20)
+        return typed("text/csv", "\n".join(rows))
+    return links(f"/?order={order + 1}", f"/export?order={order}")
+
+
 counter = itertools.count()
 TRAPS = {
     "calendar": month_calendar,
@@ -107,6 +115,7 @@ TRAPS = {
         links(f"/?n={next(counter)}", f"/day{next(counter)}") if "day" not in handler.target else ""
     ),
     "empty list": empty_list,
+    "exports in any order": exports_in_any_order,
     "repeating segments": lambda handler: "<h1>Same</h1>" + links("a/", "b/", "c/", "d/", "e/"),
     "repeating pairs": lambda handler: "<h1>Same</h1>" + links("a/b/", "c/d/", "e/f/"),
     "one repeating segment": lambda handler: f"<h1>{next(counter)}</h1>" + links("more/"),

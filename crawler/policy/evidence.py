@@ -18,6 +18,7 @@ FILE_SAMPLE = 16 << 10
 _MOST_RUNS = 2000
 # A number with the ASCII letters around it, as in an id. Or else a word, in any script.
 _WORD = re.compile(r"[a-z]*+\d[a-z\d]*+|[^\W\d_]+")
+_LINE_END = re.compile("[\n<{]")
 _DIGIT = re.compile(r"\d")
 
 _Words = tuple[str, ...]
@@ -54,11 +55,18 @@ def page_evidence(url: str, text: str, links: Links, is_item: bool) -> Evidence:
 
 
 def file_evidence(url: str, start: bytes) -> Evidence:
-    """One mark for the start of a file. A feed or an export may hold the time, and its own URL."""
+    """A mark for each of a file's first lines, so that an export in another order is not new."""
+    mark = _Marker(url)
+    # A feed or an export may hold the time, and its own URL.
     own_words = set(_words(unquote_plus(target_of(url))))
-    words = _words(start[:FILE_SAMPLE].decode("latin-1"))
-    mark = _Marker(url)(w for w in words if w not in own_words and not _DIGIT.search(w))
-    return Evidence([(mark, mark)])
+    lines = _LINE_END.split(start[:FILE_SAMPLE].decode("latin-1"))
+    if len(start) >= FILE_SAMPLE and len(lines) > 1:
+        del lines[-1]
+    marks = {
+        mark(word for word in _words(line) if word not in own_words and not _DIGIT.search(word))
+        for line in lines[:_MOST_RUNS]
+    }
+    return Evidence([(each, each) for each in marks])
 
 
 def _words(text: str) -> _Words:
