@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -109,6 +110,25 @@ class Bench:
             busy = shape.pages * LATENCY / connections / ours.seconds
             print(f"| {job} | share of connections ÷ latency | | {busy:.0%} | | | |")
 
+    def render(self) -> None:
+        """Both use the same Chromium."""
+        program = shutil.which("chromium") or "chromium"
+        peer = [self._peers / "python", ROOT / "benchmarks/peers/with_crawlee_browser.py"]
+        shape = Shape(150, latency=(LATENCY, LATENCY), count_hits=True, drawn=True)
+        with generated(shape) as url:
+            commands: dict[str, Command] = {
+                "crawler": [CRAWLER, "run", url, "--render", "--browser", program],
+                "crawler, auto": [CRAWLER, "run", url, "--auto-render", "--browser", program],
+                "Crawlee": [*peer, url, "8", program],
+            }
+            hits = counted_hits(url)
+            self.table("render", commands, lambda: {p for p in hits() if p.startswith("/data/")})
+        for name in ("python", "java"):
+            with static(DOCS[name]) as (url, served):
+                plain = [CRAWLER, "run", url]
+                commands = {"plain": plain, "auto": [*plain, "--auto-render", "--browser", program]}
+                self.table(f"auto_render, {name} docs", commands, served)
+
     def mirror(self) -> None:
         with static(DOCS["java"]) as (url, served):
             commands: dict[str, Command] = {
@@ -198,7 +218,18 @@ def counted_hits(url: str) -> Served:
     return served
 
 
-JOBS = ("java", "docs", "small", "latency", "mirror", "refresh", "workers", "check", "startup")
+JOBS = (
+    "java",
+    "docs",
+    "small",
+    "latency",
+    "render",
+    "mirror",
+    "refresh",
+    "workers",
+    "check",
+    "startup",
+)
 
 
 def main() -> None:

@@ -17,6 +17,10 @@ from functools import partial
 from typing import Any
 
 _WORDS = ["harbour", "lantern", "meadow", "quartz", "signal", "timber", "violet", "walnut"]
+_SHELL = b'<!DOCTYPE html><title>App</title><div id="app"></div><script src="/app.js"></script>'
+_APP = b"""fetch("/data" + location.pathname)
+  .then((answer) => answer.json())
+  .then((page) => { document.getElementById("app").innerHTML = page.markup; });"""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Shape:
     # With several hosts, one in twenty is dead or hangs.
     hosts: int = 1
     count_hits: bool = False
+    # Each page is an empty shell, which a script fills from JSON.
+    drawn: bool = False
 
 
 def address_of(host: int) -> str:
@@ -68,9 +74,16 @@ class Web:
     def answer(self, host: int, path: str) -> tuple[int, str, bytes] | None:
         """Status, extra headers and body; None to drop the connection."""
         name = path.rpartition("/")[2].removesuffix(".html") or "0"
+        if path == "/app.js":
+            return 200, "Content-Type: text/javascript\r\n", _APP
         if not name.isdigit():
             return 404, "", b""
         number = int(name)
+        if self.shape.drawn and path.startswith("/data/"):
+            data = json.dumps({"markup": page(self.shape, number).decode()})
+            return 200, "Content-Type: application/json\r\n", data.encode()
+        if self.shape.drawn:
+            return 200, "", _SHELL
         fault = number % 101 if self.shape.faults and number else 0
         if fault == 7:
             return 404, "", b""
@@ -133,10 +146,9 @@ class Connection(asyncio.Protocol):
             return
         status, headers, body = answer
         self._web.stats["pages"] += body.startswith(b"<")
-        head = (
-            f"HTTP/1.1 {status} X\r\nContent-Type: text/html; charset=utf-8\r\n"
-            f"Content-Length: {len(body)}\r\n{headers}\r\n"
-        )
+        if "Content-Type" not in headers:
+            headers += "Content-Type: text/html; charset=utf-8\r\n"
+        head = f"HTTP/1.1 {status} X\r\nContent-Length: {len(body)}\r\n{headers}\r\n"
         self.transport.write(head.encode() + (body if method == "GET" else b""))
 
 

@@ -84,6 +84,7 @@ class PageTask(Task):
     old_hash: str | None = None
     old_title: str | None = None
     old_login_form: LoginForm | None = None
+    old_rendering: str | None = None
     old_reading_headers: str | None = None
     etag: str | None = None
     last_modified: str | None = None
@@ -126,6 +127,28 @@ class Evidence:
         return chain(*self.runs, self.figures)
 
 
+class Loss(NamedTuple):
+    """Something that a rendered page asked for and did not get."""
+
+    # Empty if it is about the page as a whole.
+    request: str
+    problem: str
+    # The flag that would allow it.
+    remedy: str | None
+
+
+@dataclass(slots=True)
+class Rendering:
+    """What the browser, or the choice not to use it, adds to a page's body."""
+
+    script_kind: int | None
+    # None if it was not rendered. `nothing` is a sample that gained nothing, and is kept as sent.
+    result: Literal["added", "nothing"] | None = None
+    # Those that its markup lacks.
+    links: list[Link] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
+
+
 @dataclass(slots=True)
 class FetchedPage:
     """A final answer, ready to store. A column of `pages` comes from the field of the same name,
@@ -144,6 +167,9 @@ class FetchedPage:
     in_scope: bool = True
     first_byte_ms: int | None = None
     response_headers: str | None = None
+    script_kind: int | None = None
+    rendering: str | None = None
+    losses: str | None = None
     compressed: bytes | None = None
     evidence: Evidence | None = None
     # Its edges: what the parser found, and what the headers add.

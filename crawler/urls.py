@@ -47,6 +47,11 @@ def path_of(url: str) -> str:
     return target_of(url).partition("?")[0]
 
 
+def without_route(url: str) -> str:
+    """What the server is asked for. Only a rendered crawl has URLs that end with a `#/route`."""
+    return url.partition("#")[0]
+
+
 def directory_of(url: str) -> str:
     before_query = url.partition("?")[0]
     return before_query[: before_query.rindex("/") + 1]

@@ -14,9 +14,9 @@ BASICS = {
     *("decoding", "folder", "text", "urls"),
 }
 MAY_IMPORT = {
-    **dict.fromkeys([*BASICS, "parse", "policy", "fetch"], ()),
+    **dict.fromkeys([*BASICS, "parse", "policy", "fetch", "browser"], ()),
     "store": {"parse", "policy"},
-    "engine": {"fetch", "parse", "policy", "store"},
+    "engine": {"browser", "fetch", "parse", "policy", "store"},
     "report": {"parse", "policy", "store"},
     "mirror": {"parse", "store"},
     "jobs": {"engine", "mirror", "parse", "policy", "report", "store"},

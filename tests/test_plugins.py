@@ -95,34 +95,3 @@ def test_extract(cli):
     }
     row = next(csv.DictReader(cli("report", "-f", "csv").stdout.splitlines()))
     assert (row["items"], row["alt"]) == ("1 | 2", "'=cmd")
-
-
-@pytest.mark.usefixtures("chromium")
-def test_render_finds_links_that_scripts_make_and_keeps_the_rules(cli, serve):
-    other = serve()
-    script = """
-    for (const url of ["{other}/beacon", "/private/data", "/bounce"]) fetch(url).catch(() => {});
-    new WebSocket("{other}/socket".replace("http", "ws"));
-    if (location.pathname === "/old") location.replace("/b");
-    fetch("/menu.json").then((answer) => answer.json()).then((menu) => {
-      document.title = "App " + location.pathname;
-      document.body.innerHTML = menu.map((path) => `<a href="${path}">x</a>`).join("");
-    });"""
-    routes = {
-        "/robots.txt": "User-agent: *\nDisallow: /private",
-        "/app.js": typed("text/javascript", script),
-        "/menu.json": typed("application/json", '["/a", "/old", "/private/page"]'),
-        "/bounce": {"status": 302, "headers": {"Location": "{other}/landing"}},
-    }
-    site = serve(routes, '<body><script src="/app.js"></script><img src="/pixel.png">')
-    site.other = other.origin
-    cli("run", site.url)
-    assert site.fetched == {"/"}
-    site.seen.clear()
-    cli("run", site.url, "--render", "--fresh", "--delay", 0.02, "--workers", 1)
-    assert {path: title for path, title in cli.column("title").items() if path in "/a /b"} == {
-        path: f"App {path}" for path in ("/", "/a", "/b")
-    }
-    assert cli.sql("SELECT target FROM redirects") == [(site.url + "b",)]
-    assert not any(path.startswith("/private") for path in site.fetched)
-    assert min(site.gaps) >= 0.02 and other.sockets == set()

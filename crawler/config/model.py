@@ -261,6 +261,10 @@ class Settings(BaseModel):
         {}, "values to store, as 'name: CSS or XPath selector'", WEB | READING
     )
     render: bool = _setting(False, "run each page's JavaScript in Chromium", READING)
+    auto_render: bool = _setting(
+        False, "render only the kinds of page to which that adds links or text", READING
+    )
+    max_scrolls: Whole = _setting(20, "most times to scroll a rendered page for more", READING)
     browser: str | None = _setting(None, "the Chromium program [default: found on PATH]", ONE_RUN)
     parsers: dict[str, str] = _setting(
         {}, "parser plugins, as 'media/type: module:object'", READING
@@ -294,8 +298,18 @@ class Settings(BaseModel):
         return 5 * self.max_outage if self.max_rate_wait is None else self.max_rate_wait
 
     @property
+    def answer_deadline(self) -> float:
+        return self.deadline or 4 * self.timeout
+
+    @property
+    def may_render(self) -> bool:
+        return self.render or self.auto_render
+
+    @property
     def worker_count(self) -> int:
-        return min(self.workers or min(8, len(usable_cores())), self.max_connections)
+        # Each worker would start a Chromium, and one can use all cores.
+        usual = 1 if self.render else min(8, len(usable_cores()))
+        return min(self.workers or usual, self.max_connections)
 
     @property
     def plugins(self) -> set[str]:

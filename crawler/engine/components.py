@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from crawler.browser.program import find_program
 from crawler.config.model import Settings
 from crawler.config.start import is_folder, seed_urls
 from crawler.errors import SettingsError
@@ -43,14 +44,10 @@ class Components:
         self.http = HttpFetcher(settings, _guard(settings))
         self.folder = _open_folder(settings)
         self._fetcher: Fetcher = self._fetch_plainly
-        if settings.fetcher and settings.render:
-            raise SettingsError("give fetcher or render, not both")
         if settings.fetcher:
             self._fetcher = load_plugin("fetcher", settings.fetcher, 1)
-        elif settings.render:
-            from crawler.fetch.browser import BrowserFetcher
-
-            self._fetcher = BrowserFetcher(settings, self._fetch_plainly)
+        # The Chromium program, if pages may be rendered.
+        self.browser = find_program(settings.browser) if settings.may_render else None
         self.ordering: Ordering = ORDERINGS.get(settings.order) or load_plugin(
             "order", settings.order, 2
         )

@@ -13,7 +13,15 @@ from crawler.fetch.base import Response
 from crawler.fetch.downloads import Download
 from crawler.fetch.retry import RETRIED_STATUSES, StatusError
 from crawler.logs import Log
-from crawler.model import FetchedPage, Outcome, PageTask, Symptom, WitnessTask
+from crawler.model import (
+    HTML_TYPES,
+    FetchedPage,
+    Outcome,
+    PageTask,
+    Rendering,
+    Symptom,
+    WitnessTask,
+)
 from crawler.parse.headers import redirect_target
 from crawler.parse.html import TREE_LIMIT
 from crawler.policy.refusals import symptom_of, why_refused
@@ -34,6 +42,7 @@ class Unparsed:
     slot: Slot
     response: Response
     size: int
+    rendering: Rendering | None = None
 
 
 class PageAttempts:
@@ -46,6 +55,12 @@ class PageAttempts:
         self._sender = sender
         self._reader = Reader(components, scope)
         self._log = log
+        self._renderer = None
+        if components.browser:
+            # Other crawls are spared these modules.
+            from crawler.engine.rendering import Renderer
+
+            self._renderer = Renderer(components.settings, components.browser, sender)
 
     def fetch(self, task: PageTask, slot: Slot) -> Outcome[PageTask] | Unparsed:
         """An ordinary HTML page is left for `parse`. Anything else is read here, as it arrives."""
@@ -54,29 +69,36 @@ class PageAttempts:
             raise Refused("filter", str(why))
         download = self._download_for(task)
         range_headers = download.range_headers() if download else {}
-        conditions = range_headers or _conditions(task)
         in_scope = task.url in self._scope
-        with closing(
-            self._sender.send(slot, task.url, conditions, may_render=in_scope)
-        ) as response:
+        renderer = self._renderer if in_scope else None
+        conditions = range_headers
+        # A rendered page's document may be unchanged while the data that it shows is not.
+        if not (conditions or (renderer and renderer.is_sure_of(task))):
+            conditions = _conditions(task)
+        rendering = None
+        with closing(self._sender.send(slot, task.url, conditions)) as response:
             self._log.debug("fetched", url=task.url, status=response.status)
             if download and range_headers and response.status in (200, 416):
                 download.discard()
             _raise_unless_final(response, asked_for_range=bool(range_headers))
             if response.status == 304 and conditions:
                 return self._outcome(task, response, page=None)
+            if renderer and response.status == 200 and response.media_type in HTML_TYPES:
+                response, rendering = renderer.render(task, slot, response)
             if in_scope and self._reader.is_ordinary_page(response):
                 size = response.buffer(TREE_LIMIT)
                 if size is not None:
-                    return Unparsed(task, slot, response, size)
-            page = self._reader.read(task, response, in_scope, download)
+                    return Unparsed(task, slot, response, size, rendering)
+            page = self._reader.read(task, response, in_scope, download, rendering)
         outcome = self._outcome(task, response, page)
         self._allow_for_renewal(outcome, slot, response)
         return outcome
 
     def parse(self, unparsed: Unparsed) -> Outcome[PageTask]:
         task = unparsed.task
-        page = self._reader.read(task, unparsed.response, in_scope=True, download=None)
+        page = self._reader.read(
+            task, unparsed.response, in_scope=True, download=None, rendering=unparsed.rendering
+        )
         if page:
             # The download had ended before the parser began.
             page.held_up = 0

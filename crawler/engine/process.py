@@ -137,7 +137,7 @@ def _run_and_exit(work: Callable[[], Exit], pipe: int) -> NoReturn:
 
 
 def _tune(components: Components, place: int) -> None:
-    # Threads on different cores fight over the GIL. A browser would inherit the one core.
+    # Threads on different cores fight over the GIL. With `render` they have little to do.
     if hasattr(os, "sched_setaffinity") and not components.settings.render:
         cores = usable_cores()
         with suppress(OSError):

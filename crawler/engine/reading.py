@@ -1,6 +1,7 @@
 """Turns a final answer into a page: picks a parser, and reads no more than is needed."""
 
 import re
+import zlib
 from collections.abc import Iterator
 
 from pydantic_core import to_json
@@ -11,14 +12,15 @@ from crawler.fetch.base import Response
 from crawler.fetch.body import Body
 from crawler.fetch.downloads import Download
 from crawler.links import Links
-from crawler.model import HTML_TYPES, FetchedPage, PageTask, Revalidation, Role
+from crawler.model import HTML_TYPES, FetchedPage, PageTask, Rendering, Revalidation, Role
 from crawler.parse.document import Document, Parser
 from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, reading_headers
 from crawler.parse.sitemap import SITEMAP_ROOT, parse_sitemap
 from crawler.policy.evidence import FILE_SAMPLE, file_evidence, page_evidence
 from crawler.policy.refusals import is_named_as_login
+from crawler.policy.routes import give_routes_their_urls
 from crawler.policy.scope import Scope
-from crawler.urls import drop_parameters, host_of
+from crawler.urls import drop_parameters, host_of, without_route
 
 # The bytes that tell what an unlabelled body is.
 _SNIFFED = 4096
@@ -51,7 +53,12 @@ class Reader:
         return is_html and response.media_type not in self._components.plugin_types
 
     def read(
-        self, task: PageTask, response: Response, in_scope: bool, download: Download | None
+        self,
+        task: PageTask,
+        response: Response,
+        in_scope: bool,
+        download: Download | None,
+        rendering: Rendering | None,
     ) -> FetchedPage | None:
         """None if the page is the same as it was last time."""
         headers = response.headers
@@ -64,10 +71,13 @@ class Reader:
             response_headers=self._storable_headers(response),
             in_scope=in_scope,
         )
+        if rendering:
+            _note_rendering(page, rendering)
+        address = without_route(task.url)
         if response.first_byte_seconds is not None:
             page.first_byte_ms = round(1000 * response.first_byte_seconds)
         if response.status in REDIRECTS and "location" in headers:
-            apply_location(page, task.url, headers["location"])
+            apply_location(page, address, headers["location"])
         elif response.status < 300:
             page.etag = headers.get("etag")
             page.last_modified = headers.get("last-modified")
@@ -79,7 +89,9 @@ class Reader:
                     return None
             elif download:
                 self._save(response, page, download)
-            apply_headers(page, task.url, response.header_lines)
+            apply_headers(page, address, response.header_lines)
+            if rendering and rendering.links:
+                page.links.extend(Links(rendering.links))
         self._finish(task, page)
         return page
 
@@ -160,7 +172,9 @@ class Reader:
                 return False
         must_pay = bool(task.roles & Role.SUSPECT) and page.content_type in HTML_TYPES
         content_type = response.headers.get("content-type", "")
-        page.parsed = parser(Document(task.url, content_type, chunks, settings, must_pay))
+        page.parsed = parser(
+            Document(without_route(task.url), content_type, chunks, settings, must_pay)
+        )
         found = page.parsed.links
         page.links = found if isinstance(found, Links) else Links(found)
         page.content_hash = body.finish()
@@ -177,6 +191,8 @@ class Reader:
         links = page.links
         if self._settings.ignore_params:
             _drop_parameters(task.url, links, self._settings.ignore_params)
+        if self._settings.may_render:
+            give_routes_their_urls(task.url, links, page.parsed.anchors or (), self._scope)
         if page.parsed.nofollow:
             links.nofollows = [int(link.kind == "link" or link.nofollow) for link in links]
         if "redirect" in links.kinds:
@@ -187,6 +203,17 @@ class Reader:
             page.location = links.urls[first]
         if page.parsed.login_form and is_named_as_login(task.url, page.parsed.title):
             page.parsed.login_form = "page"
+
+
+def _note_rendering(page: FetchedPage, rendering: Rendering) -> None:
+    page.script_kind = rendering.script_kind
+    page.rendering = rendering.result
+    if rendering.losses:
+        page.losses = to_json(rendering.losses).decode()
+    if rendering.result == "added":
+        # An equal body is then not enough to call the page unchanged.
+        besides_body = zlib.crc32(to_json([rendering.links, rendering.losses]))
+        page.reading_headers = f"{page.reading_headers}\n{besides_body}"
 
 
 def _drop_parameters(source: str, links: Links, ignored: list[str]) -> None:

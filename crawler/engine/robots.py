@@ -17,7 +17,7 @@ from crawler.model import Outcome, PageTask, RobotsTask
 from crawler.parse.headers import redirect_target
 from crawler.parse.robots import LARGEST_FILE, Robots
 from crawler.store.robots import LIFETIME, StoredRobots
-from crawler.urls import origin_of, target_of
+from crawler.urls import origin_of, target_of, without_route
 
 _MOST_REDIRECTS = 5
 _MOST_ORIGINS = 3000
@@ -101,7 +101,7 @@ class RobotsCache:
         if not (rules and self._is_obeyed(task.url)):
             return None
         if rules.robots:
-            line = rules.robots.forbidding_line(target_of(task.url))
+            line = rules.robots.forbidding_line(target_of(without_route(task.url)))
             return left_out(task, "robots", line) if line else None
         stored = rules.stored
         if stored.reason == "robots":
@@ -116,4 +116,4 @@ class RobotsCache:
         rules = self._rules.get(origin)
         is_allowed = rules and rules.robots and not rules.robots.forbidding_line(target_of(url))
         if self._is_obeyed(url) and (self.lacks(origin) or not is_allowed):
-            raise Refused("robots", f"robots.txt does not allow {url}")
+            raise Refused("robots", "robots.txt does not allow it")

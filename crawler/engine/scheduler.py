@@ -8,7 +8,8 @@ given up.
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -90,6 +91,9 @@ class _HostQueue:
         self.doubts = Doubts(settings.attempts)
         self.slots = 0
         self.in_flight = 0
+        # With rendering, the requests that those tasks have open.
+        self.requests = 0
+        self.request_has_ended = threading.Condition()
         # Those in flight, and those that wait to be parsed.
         self.unfinished = 0
         self.next_at = 0.0
@@ -150,10 +154,26 @@ class Slot:
     def failures_in_a_row(self) -> int:
         return self._queue.failures_in_a_row
 
+    @contextmanager
+    def connection(self) -> Iterator[None]:
+        """Wait until this worker's tasks have fewer requests open than the host allows it."""
+        queue = self._queue
+        with queue.request_has_ended:
+            queue.request_has_ended.wait_for(lambda: queue.requests < max(1, queue.slots))
+            queue.requests += 1
+        try:
+            yield
+        finally:
+            with queue.request_has_ended:
+                queue.requests -= 1
+                queue.request_has_ended.notify()
+
     def before_request(self) -> None:
         """A second request in one slot keeps the delay, and any pause, like any other."""
         if self.started_at:
-            time.sleep(max(self._queue.delay, self._queue.next_at - time.monotonic()))
+            queue = self._queue
+            spacing = queue.host.pace * queue.host.allowed
+            time.sleep(max(queue.delay, spacing, queue.next_at - time.monotonic()))
         else:
             self.started_at = time.monotonic()
 
@@ -355,7 +375,7 @@ class Scheduler:
         slots = min(slots, free, max(1, self.capacity // host_count))
         queue = self._queues.get(host.id)
         # A connection is given up only once the queue has stopped using it.
-        in_use = max(queue.slots, queue.in_flight) if queue else 0
+        in_use = max(queue.slots, queue.in_flight, queue.requests) if queue else 0
         wanted = self._wanted(host, slots, host_count)
         return Share(host, slots, max(1, slots, in_use), wanted, is_open=queue is not None)
 

@@ -40,11 +40,6 @@ class Request:
     # Complete: credentials and cookies are here if this URL may have them.
     headers: dict[str, str]
     method: str = "GET"
-    # Sends a further request that this page needs, under the crawl's scope, robots.txt and
-    # pacing. It raises Refused for a URL that must not be fetched.
-    subrequest: "Callable[[str], Response] | None" = None
-    # Takes Set-Cookie headers that those requests should already see.
-    receive_cookies: Callable[[list[str]], None] | None = None
     body: bytes | None = None
 
 

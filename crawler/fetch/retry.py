@@ -25,7 +25,7 @@ RETRIED_STATUSES = frozenset({408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 
 # No connection was made, so the page is not at fault.
 UNREACHABLE = frozenset({"dns", "connect", "proxy"})
 _CUT_OFF = frozenset({"timeout", "deadline", "connection", "tls"})
-_PASSING = UNREACHABLE | _CUT_OFF | {"http", "decode", "session"}
+_PASSING = UNREACHABLE | _CUT_OFF | {"http", "decode", "session", "render"}
 _LONGEST_BACKOFF = 60
 _T = TypeVar("_T")
 

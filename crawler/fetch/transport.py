@@ -24,7 +24,6 @@ from crawler.fetch.routes import Route, Routes
 from crawler.fetch.transfer import Transfer
 from crawler.urls import origin_of, target_of
 
-_TIMEOUTS_IN_A_DEADLINE = 4
 # Connections that are kept open beyond one for each request that may be in flight.
 _SPARE_CONNECTIONS = 64
 _READ_SIZE = 128 << 10
@@ -64,7 +63,7 @@ class CurlAdapter(BaseAdapter):
         self._trusted = _trusted_certificates(settings)
         self._trusted_is_folder = Path(self._trusted).is_dir()
         self._timeout = settings.timeout
-        self._deadline = settings.deadline or _TIMEOUTS_IN_A_DEADLINE * settings.timeout
+        self._deadline = settings.answer_deadline
         most_requests = settings.max_connections // settings.worker_count
         self._most_connections = most_requests + _SPARE_CONNECTIONS
         self._loop: CurlLoop | None = None

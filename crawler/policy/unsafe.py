@@ -38,6 +38,8 @@ _ROUTE_NAMES = ("r", "route", "q", "path")
 _SEARCH_NAME = re.compile(r"q|s|.*(search|query|term|keyword|highlight|tag).*")
 _SCRIPT_EXTENSION = re.compile(r"\.(php\d?|aspx?|ashx|jspa?|do|action|cgi|pl|cfm)$", re.IGNORECASE)
 _WORD = re.compile(r"[A-Z]?[^\WA-Z_]+|[A-Z]+(?![a-z])")
+_READING_METHODS = ("GET", "HEAD", "OPTIONS")
+_GRAPHQL_MUTATION = re.compile(rb'(?:\A|"query"\s*:\s*")(?:\s|\\[nrt])*+mutation\b')
 # `delete_user_photo` is a command, and anything longer is a sentence.
 _MOST_WORDS_IN_A_COMMAND = 3
 
@@ -49,6 +51,19 @@ def why_unsafe(url: str, logged_in: bool) -> str | None:
         if is_token and value:
             return f"it carries the anti-forgery token `{name}`"
     return why_acting(url) if logged_in else None
+
+
+def why_request_acts(
+    url: str, method: str, body: bytes | None, is_own_host: bool, logged_in: bool
+) -> str | None:
+    """For a request that a page makes as it loads. Many read their data with a POST."""
+    if method in _READING_METHODS:
+        return why_acting(url) if logged_in else None
+    if method != "POST" or not is_own_host:
+        return f"it is a {method} request" + ("" if is_own_host else " to another host")
+    if _GRAPHQL_MUTATION.search(body or b""):
+        return "it is a GraphQL mutation"
+    return why_acting(url)
 
 
 def why_acting(url: str) -> str | None:

@@ -7,6 +7,9 @@ from crawler.store.progress import HostFigures
 from crawler.store.record import Timing
 from crawler.text import counted
 
+_LEAST_SECONDS = 1
+_LEAST_PAGES = 25
+
 
 class Limit(NamedTuple):
     factor: str
@@ -36,6 +39,15 @@ def limiting_factor(
             evidence = f"robots.txt asks for {delay:g} s"
             return Limit("the delay", evidence, "only its Crawl-delay can change that")
         return Limit("the delay", f"{delay:g} s between requests", "lower --delay")
+    # A short run is mostly its start, and says nothing about the rest.
+    if seconds < _LEAST_SECONDS or timing.run_pages < _LEAST_PAGES:
+        return None
+    if settings["render"]:
+        advice = "--auto-render skips it where it adds nothing"
+        return Limit("rendering", "each page runs in Chromium", advice)
+    # The time in the browser is not told apart from that of the requests.
+    if settings.get("auto_render"):
+        return None
     if database > 0.3:
         evidence = f"workers waited for it {database:.0%} of the time"
         return Limit("the database", evidence, "use a faster disk, or --no-store-bodies")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from crawler.config.start import is_folder
 from crawler.policy.refusals import is_login_url
+from crawler.report.scripts import find_shells, loss_groups
 from crawler.store import progress, queries, record
 from crawler.store.database import Database
 from crawler.store.record import Record
@@ -89,6 +90,7 @@ def read_coverage(db: Database) -> Coverage:
         left_out["prefix"] = missed
         left_out["scope"] -= missed
     gaps = [_gap(reason, count) for reason, count in left_out.items() if count]
+    gaps += _script_gaps(db, stored)
     gaps.sort(key=lambda gap: (not gap.is_cut, -gap.urls))
     shut_out = _why_shut_out(db, stored)
     cuts = shut_out or ", ".join(gap.text for gap in gaps if gap.is_cut)
@@ -99,6 +101,23 @@ def _missed_by_prefix(db: Database) -> int:
     """How many pages of the start hosts the prefix left out, if that is nearly all of them."""
     inside, outside = progress.pages_of_start_hosts(db)
     return outside if outside >= _NEARLY_ALL * (inside + outside) else 0
+
+
+def _script_gaps(db: Database, stored: Record) -> list[Gap]:
+    settings = stored.settings
+    if settings["render"] or settings.get("auto_render"):
+        return [Gap("render", g.pages, False, g.text, g.remedy) for g in loss_groups(db)]
+    urls, sampled = find_shells(db)
+    if not urls:
+        return []
+    is_whole_site = len(urls) == sampled
+    if sampled == 1:
+        text = "the page is drawn by scripts"
+    else:
+        text = f"{len(urls)} of {sampled} sampled pages are drawn by scripts, such as {urls[0]}"
+    flag = "--render" if is_whole_site else "--auto-render"
+    remedy = f"run it again with {flag}: `crawler refresh {flag}`"
+    return [Gap("scripts", len(urls), is_whole_site, text, remedy)]
 
 
 def _gap(reason: str, count: int) -> Gap:

@@ -30,8 +30,8 @@ def _document(root: str, items: Iterable[str]) -> Iterator[str]:
 
 
 def _is_indexable(entry: Entry) -> bool:
-    # Such as the error page, or a draft.
-    if entry.is_from_folder:
+    # The first may be the error page, or a draft. To a search engine, a route is no page.
+    if entry.is_from_folder or "#" in entry.url:
         return False
     own_page = entry.is_content and entry.in_scope and entry.content_type in HTML_TYPES
     return bool(own_page and not entry.noindex and entry.canonical in (None, entry.url))

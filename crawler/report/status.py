@@ -44,6 +44,7 @@ def read_status(db: Database) -> Status:
     seconds, timing = record.read_timing(db)
     unfinished = "running" if workers.living(db) else "stopped"
     busiest = progress.busiest_hosts(db, 1000)
+    coverage = read_coverage(db)
     limit = limiting_factor(stored.settings, seconds, timing, busiest)
     return Status(
         stored.settings["start_urls"],
@@ -60,7 +61,7 @@ def read_status(db: Database) -> Status:
         {host.host: host.error for host in progress.down_hosts(db, _SHOWN)},
         progress.common_errors(db, _SHOWN),
         progress.limiting_hosts(db, _SHOWN),
-        read_coverage(db),
+        coverage,
         read_trap_patterns(db),
     )
 

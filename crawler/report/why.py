@@ -24,7 +24,9 @@ _HINTS = {
 def _find(db: Database, typed: str) -> Entry:
     own = queries.main_origin(db) + "/"
     spellings = [resolve(own, typed), normalize(f"https://{typed}"), normalize(f"http://{typed}")]
-    for url in filter(None, spellings):
+    _, mark, route = typed.partition("#")
+    addresses = list(filter(None, spellings))
+    for url in [address + mark + route for address in addresses] + addresses:
         if entry := queries.entry_for(db, url):
             return entry
     raise CrawlerError(f"the crawl never saw {typed}: no page that it fetched links there")
@@ -96,5 +98,9 @@ def why(db: Database, typed: str) -> Iterator[str]:
             yield f"Title: {entry.title}"
         if entry.location:
             yield f"Redirects: {site.nodes[entry.id].mark}"
+        for loss in queries.losses_of(db, entry.id):
+            what = f"without {loss.request}" if loss.request else "in part"
+            remedy = f"; {loss.remedy} allows that" if loss.remedy else ""
+            yield f"Rendered {what}: {loss.problem}{remedy}"
     else:
         yield "Not fetched yet; `crawler resume` goes on."

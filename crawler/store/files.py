@@ -36,6 +36,8 @@ _SAVED = (
     .join_from(frontier, pages, pages.c.id == frontier.c.id)
     # A page that a refresh had no budget left for is still there.
     .where(~in_state("skipped") | frontier.c.reason.in_(["max_pages", "max_pages_per_host"]))
+    # The views of an app are all drawn from one file.
+    .where(~frontier.c.url.contains("#"))
     .where(pages.c.status < 300, pages.c.status != 204, pages.c.content_hash.is_not(None))
 )
 

@@ -72,6 +72,7 @@ def _select_best() -> Select[Any]:
         old_hash=pages.c.content_hash,
         old_title=pages.c.title,
         old_login_form=pages.c.login_form,
+        old_rendering=pages.c.rendering,
         old_reading_headers=pages.c.reading_headers,
     )
     tasks = host.join(task, is_among(task.c.id, best.scalar_subquery()))

@@ -169,6 +169,8 @@ def wrap_up(db: Database, graph: Graph, settings: Settings) -> Standing:
         families.let_go(db, settings.trap_credit)
     if nothing_left(db, settings.max_pages):
         _queue_orphans(db, graph, settings)
+        if settings.auto_render:
+            _queue_for_rendering(db)
     if not nothing_left(db, settings.max_pages):
         return "more to fetch"
     families.cut(db)
@@ -181,6 +183,15 @@ def _queue_orphans(db: Database, graph: Graph, settings: Settings) -> None:
     folder = settings.open_folder() if settings.orphans and not is_limited else None
     if folder and folder.address in graph.admission.seeds:
         graph.seed(list(folder.pages_besides(queries.all_urls(db))), Role.PAGE)
+
+
+def _queue_for_rendering(db: Database) -> None:
+    """The pages that were taken as sent, before a sample showed that their kind needs a browser."""
+    other = pages.alias("other")
+    gaining = select(other.c.script_kind).where(other.c.rendering == "added")
+    is_missed = pages.c.rendering.is_(None) & pages.c.script_kind.in_(gaining)
+    ids = db.values(update(pages).where(is_missed).values(rendering="wanted").returning(pages.c.id))
+    fetch_again(db, ids)
 
 
 def _has_any_page_changed(db: Database) -> bool:

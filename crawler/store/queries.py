@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import zstandard
 from sqlalchemy import Text, bindparam, case, cast, func, null, select, tuple_
 
-from crawler.model import Role
+from crawler.model import Loss, Role
 from crawler.store import tables
 from crawler.store.database import Database, Row
 from crawler.store.expressions import (
@@ -263,3 +263,39 @@ def main_origin(db: Database) -> str:
         .limit(1)
     )
     return str(found or origin_of(db.value(select(frontier.c.url).where(frontier.c.id == 1))))
+
+
+def sample_of_pages(db: Database, most: int) -> list[Entry]:
+    """HTML pages of the site, spread over the crawl, beginning with the first."""
+    last_id = db.value(select(func.coalesce(func.max(pages.c.id), 0)))
+    first_after = _ENTRIES.where(
+        pages.c.id > bindparam("after"), pages.c.in_scope == 1, pages.c.status == 200
+    )
+    first_after = first_after.where(pages.c.content_type == "text/html", pages.c.location.is_(None))
+    sample: list[Entry] = []
+    for step in range(most):
+        after = max(step * last_id // most, sample[-1].id if sample else 0)
+        rows = db.rows(first_after.order_by(pages.c.id).limit(1), after=after)
+        if not rows:
+            break
+        sample.append(Entry(*rows[0]))
+    return sample
+
+
+def most_common_losses(db: Database, most: int) -> Sequence[Row]:
+    """For each problem and remedy: its `pages`, its distinct `requests`, and one `request`."""
+    view = tables.render_losses
+    pages_with_it = func.count(view.c.url.distinct()).label("pages")
+    requests = func.count(view.c.request.distinct()).label("requests")
+    return db.rows(
+        select(view.c.problem, view.c.remedy, pages_with_it, requests)
+        .add_columns(func.min(view.c.request).label("request"))
+        .group_by(view.c.problem, view.c.remedy)
+        .order_by(view.c.remedy.is_(None), pages_with_it.desc(), view.c.problem)
+        .limit(most)
+    )
+
+
+def losses_of(db: Database, page_id: int) -> list[Loss]:
+    stored = db.value(select(pages.c.losses).where(pages.c.id == page_id))
+    return list(starmap(Loss, json.loads(stored or "[]")))

@@ -36,6 +36,10 @@ _WORDS = {
     "suggest_cache": ("PRAGMA default_cache_size = 16000", ""),
     "find": ("instr", "strpos"),
     "each_name": ("json_each(a.names)", "json_array_elements_text(a.names::json)"),
+    **{
+        f"item_{n}": (f"json_extract(each_name.value, '$[{n}]')", f"each_name.value::json ->> {n}")
+        for n in range(3)
+    },
     "fetched_at": ("datetime(p.fetched_at, 'unixepoch')", "to_timestamp(p.fetched_at)"),
     # Each planner counts links only when asked for them, but each needs its own phrasing.
     "inlinks": ("(SELECT inlinks FROM counts WHERE target_id = f.id)", "counts.inlinks"),

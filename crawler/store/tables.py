@@ -129,6 +129,9 @@ pages = Table(
     Column("first_byte_ms", Integer),
     Column("response_headers", Text),
     Column("revalidated_headers", Text),
+    Column("script_kind", BigInteger),
+    Column("rendering", Text),
+    Column("losses", Text),
 )
 
 edges = Table(
@@ -309,6 +312,7 @@ broken_urls = _view("broken_urls", "id status error")
 html_assets = _view("html_assets", "id status error")
 broken_links = _view("broken_links", "source target text status error")
 broken_fragments = _view("broken_fragments", "source target fragment")
+render_losses = _view("render_losses", "url request problem remedy")
 headers = _view("headers", "url name value")
 extracted = _view("extracted", "url name position value")
 

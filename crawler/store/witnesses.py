@@ -30,6 +30,7 @@ _WORKING = (
         old_hash=pages.c.content_hash,
         old_title=pages.c.title,
         old_login_form=pages.c.login_form,
+        old_rendering=pages.c.rendering,
         old_reading_headers=pages.c.reading_headers,
         # A cache could answer a conditional request that the site would refuse.
         etag=null(),

@@ -62,6 +62,13 @@ ALTER TABLE pages ADD COLUMN response_headers
     /* a JSON array of "name: value", without cookies and credentials */ TEXT;
 ALTER TABLE pages ADD COLUMN revalidated_headers
     /* the same, of the latest answer that said that the page is unchanged */ TEXT;
+ALTER TABLE pages ADD COLUMN script_kind
+    /* with auto_render, a hash that is equal for pages with the same scripts */ $int;
+ALTER TABLE pages ADD COLUMN rendering
+    /* added, nothing (a sample that gained none), or wanted (queued for the browser) */ TEXT;
+ALTER TABLE pages ADD COLUMN losses
+    /* JSON: what it asked for in the browser, and did not get */ TEXT;
+CREATE INDEX pages_with_losses ON pages (id) WHERE losses IS NOT NULL;
 
 CREATE TABLE checkpoint (
     -- One row while a refresh can still be undone: the `crawl` row as it was. The tables named
@@ -137,3 +144,29 @@ CREATE VIEW broken_links AS
     JOIN faults b ON b.id = pair.target_id AND pair.is_asset >= b.only_as_asset
     JOIN frontier s ON s.id = pair.source_id
     JOIN frontier t ON t.id = pair.target_id;
+
+DROP VIEW urls;
+CREATE VIEW urls AS
+    -- Every URL that was seen, with its answer. `inlinks` counts the other pages that link to it.
+    WITH counts AS $materialized (
+        SELECT target_id, count(DISTINCT source_id) AS inlinks
+        FROM edges WHERE source_id <> target_id GROUP BY target_id
+    )
+    SELECT f.url, h.name AS host,
+        substr(
+            substr(f.url, 1, $find(replace(f.url, '#', '?') || '?', '?') - 1),
+            $find(f.url, '/') + 2 + length(h.name)
+        ) AS path,
+        f.state, f.reason, nullif(f.depth, 2147483647) AS depth, f.attempts, f.status,
+        p.content_type, p.title, p.size, p.content_hash, p.canonical, p.noindex, p.nofollow,
+        coalesce($inlinks, 0) AS inlinks,
+        $fetched_at AS fetched_at, p.elapsed_ms, f.error, f.detail, f.id
+    FROM frontier f
+    JOIN hosts h ON h.id = f.host_id
+    LEFT JOIN pages p ON p.id = f.id $join_counts;
+
+CREATE VIEW render_losses AS
+    -- What each rendered page asked for and did not get, with the flag that would allow it.
+    SELECT f.url, $item_0 AS request, $item_1 AS problem, $item_2 AS remedy
+    FROM (SELECT id, losses AS names FROM pages WHERE losses IS NOT NULL) a
+    JOIN frontier f ON f.id = a.id, $each_name AS each_name;
