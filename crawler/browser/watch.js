@@ -9,7 +9,8 @@
   const TIMEOUT_HORIZON = 2000;
   const INTERVAL_HORIZON = 500;
   const FRAME_HORIZON = 200;
-  const MOST_SCREENS_A_SCROLL = 20;
+  const LONGEST_WORKER_WAIT = 1000;
+  const MOST_SCREENS_A_SCROLL = 50;
   const LEAST_SCROLL_BOX_HEIGHT = 100;
 
   const now = performance.now.bind(performance);
@@ -25,6 +26,11 @@
   } catch {
     // A page without an origin has no storage.
   }
+
+  // Layout is needed, but nobody looks at the picture, which costs most of a frame.
+  const unpainted = new CSSStyleSheet();
+  unpainted.replaceSync(":root { opacity: 0 !important }");
+  document.adoptedStyleSheets.push(unpainted);
 
   // Changes.
 
@@ -44,7 +50,7 @@
   function wrap(owner, name, replacement) {
     const original = owner[name];
     owner[name] = function (...args) {
-      return replacement((...given) => original.apply(this, given), ...args);
+      return replacement.call(this, (...given) => original.apply(this, given), ...args);
     };
   }
 
@@ -82,6 +88,22 @@
   track("requestAnimationFrame", "cancelAnimationFrame", "frame", FRAME_HORIZON);
   track("requestIdleCallback", "cancelIdleCallback", "idle", FRAME_HORIZON);
 
+  // A worker cannot be watched, so a timer stands for it until it answers.
+  function awaitAnswer(worker) {
+    const timer = setTimeout(() => {}, LONGEST_WORKER_WAIT);
+    worker.addEventListener("message", () => clearTimeout(timer), { once: true });
+  }
+  wrap(Worker.prototype, "postMessage", function (post, ...message) {
+    awaitAnswer(this);
+    return post(...message);
+  });
+  window.Worker = class extends Worker {
+    constructor(...args) {
+      super(...args);
+      awaitAnswer(this);
+    }
+  };
+
   const isTimerAwaited = () => [...timers.values()].some((since) => since <= changedAt);
 
   // Links that the finished page may not show: in popups, and in lists that drop what is off screen.
@@ -110,6 +132,12 @@
   const isPlain = (link) =>
     link.getAttributeNames().every((name) => !/confirm|method|^hx-|^onclick$|^rel$/.test(name));
 
+  function noteLinks() {
+    for (const link of findAll("a[href]").filter(isPlain)) {
+      passingLinks.set(link.href, link.textContent);
+    }
+  }
+
   // Scrolling. It is tried only if something in the page would notice.
 
   let noticesScrolling = false;
@@ -129,7 +157,16 @@
     hasMoreBelow(box) &&
     /auto|scroll/.test(getComputedStyle(box).overflowY);
 
-  // Goes down a screen at a time, to the end or until the page reacts. False if it is at the end.
+  // A page may scroll a box back, as it does with a menu. Only new ground counts.
+  const furthest = new WeakMap();
+  function scrollOn(box) {
+    const before = Math.max(box.scrollTop, furthest.get(box) ?? 0);
+    box.scrollTo({ top: before + box.clientHeight, behavior: "instant" });
+    furthest.set(box, Math.max(before, box.scrollTop));
+    return box.scrollTop > before;
+  }
+
+  // Goes down a screen at a time, as far as the page reaches. False if it was at its end.
   async function scroll() {
     const hasHandler = window.onscroll || document.onscroll || document.querySelector("[onscroll]");
     const candidates = findAll("body, body *");
@@ -137,21 +174,18 @@
       noticesScrolling || watchesVisibility || hasHandler || candidates.some((box) => box.onscroll);
     if (!isNoticed || !document.scrollingElement) return false;
     const boxes = [document.scrollingElement, ...candidates.filter(isScrollBox)];
-    for (const link of findAll("a[href]").filter(isPlain)) {
-      passingLinks.set(link.href, link.textContent);
-    }
-    const startedAt = now();
+    noteLinks();
+    let notedAt = now();
     let hasMoved = false;
-    for (let step = 0; step < MOST_SCREENS_A_SCROLL && changedAt < startedAt; step++) {
-      const moved = boxes.filter((box) => {
-        const before = box.scrollTop;
-        box.scrollBy({ top: box.clientHeight, behavior: "instant" });
-        return box.scrollTop > before;
-      });
-      if (!moved.length) break;
+    for (let step = 0; step < MOST_SCREENS_A_SCROLL; step++) {
+      if (!boxes.filter(scrollOn).length) break;
       hasMoved = true;
       await nextFrame();
       await sleep(0);
+      if (changedAt > notedAt) {
+        noteLinks();
+        notedAt = now();
+      }
     }
     return hasMoved;
   }

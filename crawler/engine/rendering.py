@@ -1,6 +1,7 @@
 """Between fetch and parse: turns a page as it was sent into the page that a visitor sees."""
 
-from contextlib import closing
+import threading
+from contextlib import closing, nullcontext
 from dataclasses import replace
 
 from crawler.browser.tab import Answer, View
@@ -36,6 +37,8 @@ class Renderer:
         self._tabs = Tabs(program, settings)
         self._shared = SharedFiles()
         self._sampler = Sampler()
+        # Samples take turns in one tab, since a new tab costs more than a page does.
+        self._sample_lock = threading.Lock()
 
     def is_sure_of(self, task: PageTask) -> bool:
         """Whether it will render the page, whatever that holds."""
@@ -53,7 +56,8 @@ class Renderer:
             return response, Rendering(kind)
 
         rendering = Rendering(kind, "added")
-        drawn = _with_body(response, self._draw(task, slot, response, rendering))
+        with nullcontext() if is_sure else self._sample_lock:
+            drawn = _with_body(response, self._draw(task, slot, response, rendering))
         if is_sure or self._has_gained(task, response, drawn, rendering):
             self._sampler.note_gain(kind)
             return drawn, rendering

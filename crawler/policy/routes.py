@@ -8,6 +8,7 @@ from crawler.policy.scope import Scope
 from crawler.urls import LONGEST_KEPT, without_route
 
 _ROUTE_STARTS = ("/", "!")
+_KEPT_IN_A_ROUTE = "/?!=&:@+,;$'()*"
 # These show what the page shows without any.
 _HOME_ROUTES = ("/", "!", "!/")
 
@@ -23,6 +24,7 @@ def give_routes_their_urls(url: str, links: Links, anchors: Collection[str], sco
         return
     address = without_route(url)
     own_route = unquote(url.partition("#")[2])
+    anchor_names = _anchor_parameters(links, address, own_route, set(anchors))
     for place, link in enumerate(links):
         if link.kind not in ("link", "redirect") or link.url not in scope:
             continue
@@ -30,21 +32,31 @@ def give_routes_their_urls(url: str, links: Links, anchors: Collection[str], sco
         if link.kind == "redirect" and not fragment:
             # A browser carries it along.
             fragment = own_route
-        if link.url == address and (anchor := _anchor_in(fragment, own_route, anchors)):
-            links.urls[place] = url
+        if fragment.startswith(_ROUTE_STARTS):
+            path, name, value = _parts(fragment)
+            route, anchor = (path, value) if name in anchor_names else (fragment, "")
+            links.urls[place] = _with_route(link.url, route)
             links.fragments[place] = anchor
-        elif route_in(fragment):
-            spelled = quote(fragment, safe="/?!=&:@+,;$'()*")
-            links.urls[place] = f"{link.url}#{spelled}"[:LONGEST_KEPT]
-            links.fragments[place] = ""
+        elif fragment and link.url == address:
+            links.urls[place] = url
     links.drop_repeats()
 
 
-def _anchor_in(fragment: str, own_route: str, anchors: Collection[str]) -> str | None:
-    """The place in this very view that a fragment points to, as `#top` or `#/view?id=top` do."""
-    if not fragment.startswith(_ROUTE_STARTS):
-        return fragment or None
-    path, _, query = fragment.partition("?")
-    name = query.partition("=")[2]
-    is_same_view = path == (own_route.partition("?")[0] or "/")
-    return name if is_same_view and name in anchors else None
+def _with_route(address: str, route: str) -> str:
+    if not route_in(route):
+        return address
+    return f"{address}#{quote(route, safe=_KEPT_IN_A_ROUTE)}"[:LONGEST_KEPT]
+
+
+def _parts(route: str) -> tuple[str, str, str]:
+    """Its path, and the name and the value of its query."""
+    path, _, query = route.partition("?")
+    name, _, value = query.partition("=")
+    return path, name, value
+
+
+def _anchor_parameters(links: Links, address: str, own_route: str, anchors: set[str]) -> set[str]:
+    """An app may write a place in a view as `#/view?id=top`. This view's own links show how."""
+    own_path = _parts(own_route)[0] or "/"
+    inner = (_parts(link.fragment or "") for link in links if link.url == address)
+    return {name for path, name, value in inner if name and path == own_path and value in anchors}

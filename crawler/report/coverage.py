@@ -116,7 +116,7 @@ def _script_gaps(db: Database, stored: Record) -> list[Gap]:
     else:
         text = f"{len(urls)} of {sampled} sampled pages are drawn by scripts, such as {urls[0]}"
     flag = "--render" if is_whole_site else "--auto-render"
-    remedy = f"run it again with {flag}: `crawler refresh {flag}`"
+    remedy = f"`crawler refresh {flag}` runs them, as does `crawler run {flag}`"
     return [Gap("scripts", len(urls), is_whole_site, text, remedy)]
 
 
