@@ -51,7 +51,7 @@ oldest-check: .venv/installed-dev
 	  hypothesis pytest pytest-timeout pytest-xdist responses; \
 	$$work/bin/pytest -q -n 2 $(addprefix tests/test_,$(addsuffix .py,$(SMOKE_TESTS)))
 
-bench: .venv/installed $(PEERS)/scrapy
+bench: .venv/installed $(PEERS)/scrapy .tools/crawl4ai/bin/crwl
 	$(BIN)/python -m benchmarks.compare --peers $(PEERS) $(JOBS)
 
 bench-scale: .venv/installed
@@ -94,3 +94,8 @@ $(PEERS)/scrapy: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv .tools/peers
 	$(PEERS)/pip install --quiet -r $<
 	@touch $@
+
+# It brings many dependencies, so it has an environment of its own.
+.tools/crawl4ai/bin/crwl:
+	$(PYTHON) -m venv .tools/crawl4ai
+	.tools/crawl4ai/bin/pip install --quiet crawl4ai==0.9.6

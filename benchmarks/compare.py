@@ -129,6 +129,16 @@ class Bench:
                 commands = {"plain": plain, "auto": [*plain, "--auto-render", "--browser", program]}
                 self.table(f"auto_render, {name} docs", commands, served)
 
+    def markdown(self) -> None:
+        both = f"{CRAWLER} run $0 && {CRAWLER} report --format markdown --output text"
+        peer = [self._peers.parent.with_name("crawl4ai") / "bin/python"]
+        with static(DOCS["python"]) as (url, served):
+            commands: dict[str, Command] = {
+                "crawler": ["sh", "-c", both, url],
+                "Crawl4AI": [*peer, ROOT / "benchmarks/peers/with_crawl4ai.py", url, "8"],
+            }
+            self.table("Markdown, Python docs", commands, served)
+
     def mirror(self) -> None:
         with static(DOCS["java"]) as (url, served):
             commands: dict[str, Command] = {
@@ -224,6 +234,7 @@ JOBS = (
     "small",
     "latency",
     "render",
+    "markdown",
     "mirror",
     "refresh",
     "workers",

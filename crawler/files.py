@@ -32,6 +32,13 @@ def read_text(path: str | Path) -> str:
     return html_to_unicode(None, content)[1]
 
 
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CrawlerError(f"cannot make the folder {folder}: {error.strerror}") from None
+
+
 def write_atomically(path: Path, pieces: Iterable[str]) -> None:
     # A device or a pipe, such as /dev/stdout, cannot be replaced.
     in_place = path.exists() and not path.is_file()

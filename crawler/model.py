@@ -249,3 +249,14 @@ class Cookie(NamedTuple):
     @property
     def key(self) -> tuple[str, str, str, str]:
         return self.site, self.domain, self.path, self.name
+
+
+class Saved(NamedTuple):
+    """A document that is to get a file."""
+
+    id: int
+    url: str
+    content_type: str | None
+    content_hash: str
+    # Its body is in the database. Otherwise it was downloaded to a file.
+    is_stored: bool = False

@@ -11,23 +11,24 @@ from benchmarks.harness import ROOT
 # Any part may import these, and they import only each other.
 BASICS = {
     *("config", "errors", "files", "links", "logs", "model", "patterns", "plugins", "processes"),
-    *("decoding", "folder", "text", "urls"),
+    *("decoding", "file_names", "folder", "helpers", "text", "urls", "words"),
 }
 MAY_IMPORT = {
     **dict.fromkeys([*BASICS, "parse", "policy", "fetch", "browser"], ()),
     "store": {"parse", "policy"},
     "engine": {"browser", "fetch", "parse", "policy", "store"},
+    "analyze": {"parse", "store"},
     "report": {"parse", "policy", "store"},
     "mirror": {"parse", "store"},
-    "jobs": {"engine", "mirror", "parse", "policy", "report", "store"},
-    "api": {"jobs", "report", "store"},
-    "web": {"api", "fetch", "jobs", "parse", "report", "store"},
-    "cli": {"engine", "jobs", "report", "store", "web"},
+    "jobs": {"analyze", "engine", "mirror", "parse", "policy", "report", "store"},
+    "api": {"analyze", "jobs", "report", "store"},
+    "web": {"analyze", "api", "fetch", "jobs", "parse", "report", "store"},
+    "cli": {"analyze", "engine", "jobs", "report", "store", "web"},
 }
 LIBRARY_HOMES = {
     "sqlalchemy": "store",
     "sqlite3": "store",
-    "lxml": "parse",
+    "html_to_markdown": "analyze",
     "pycurl": "fetch",
     "psycopg": "store",
     "tenacity": "fetch",

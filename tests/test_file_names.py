@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from crawler.mirror.names import Saved, assign_names, fold, natural_name
+from crawler.file_names import Saved, assign_names, fold, natural_name
 from crawler.urls import normalize
 
 PIECES = [

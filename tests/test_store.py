@@ -105,7 +105,8 @@ def test_the_tables_in_the_code_are_those_of_the_migrations(database, make):
         with db.write():
             make(db)
         found = inspect(db.connection)
-        assert db.table_names() == {*tables.metadata.tables, "alembic_version"}
+        own = {name for name in db.table_names() if not name.startswith("search_index")}
+        assert own == {*tables.metadata.tables, "alembic_version"}
         assert not schema.is_outdated(db)
         for name, table in tables.metadata.tables.items():
             keys = found.get_pk_constraint(name)["constrained_columns"]

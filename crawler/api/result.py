@@ -1,13 +1,19 @@
 """A stored crawl, to read from Python."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from crawler.analyze.current import analysed
+from crawler.errors import SettingsError
+from crawler.files import write_atomically
+from crawler.report import records, search
 from crawler.report.check import ignoring
 from crawler.report.findings import Findings, find_faults
-from crawler.report.formats import ReportOptions, render
+from crawler.report.formats import FORMATS, ReportOptions, parts_for, render
+from crawler.report.search import Hit
 from crawler.report.status import Status, read_status
 from crawler.report.why import why
 from crawler.store import queries
@@ -100,11 +106,56 @@ class Result:
         with reading(self.database) as db:
             return "\n".join(why(db, url))
 
+    def markdown(self, *, changed: bool = False) -> Iterator[dict[str, Any]]:
+        """The `url`, `title`, `hash` and `markdown` of each distinct page."""
+        from crawler.report.markdown import markdown_rows
+
+        with self._reading_for("markdown", ReportOptions(changed=changed)) as db:
+            yield from markdown_rows(db, changed)
+
+    def chunks(self, size: int = 2000, *, changed: bool = False) -> Iterator[dict[str, Any]]:
+        """The lines of `crawler report --format chunks`."""
+        from crawler.report.markdown import chunk_rows
+
+        with self._reading_for("chunks", ReportOptions(chunk_size=size, changed=changed)) as db:
+            yield from chunk_rows(db, size, changed)
+
+    def search(self, words: str, limit: int = 10) -> list[Hit]:
+        with analysed(self.database, search.PARTS) as db:
+            return search.search(db, words, limit)
+
+    def extract(self, **selectors: Any) -> list[str]:
+        """Like `crawler extract`, with the settings `items` and `extract`. Returns its warnings."""
+        from crawler.jobs.selectors import set_selectors
+
+        if unknown := selectors.keys() - {"items", "extract"}:
+            raise SettingsError(f"extract takes `items` and `extract`, not `{min(unknown)}`")
+        set_selectors(self.database, selectors, processes=1)
+        with analysed(self.database, ["item_rows"]) as db:
+            return records.warnings(db)
+
+    def records(self, table: str) -> Iterator[dict[str, Any]]:
+        """The rows of one table of `items`, or of `json_ld`."""
+        with self._reading_for("json", ReportOptions(table=table)) as db:
+            yield from records.rows_of(db, table)
+
     def report(self, format: str = "tree", **options: Any) -> str:
         """The options are those of `crawler report`, such as `under` and `max_depth`."""
         return "".join(self.report_pieces(format, **options))
 
     def report_pieces(self, format: str = "tree", **options: Any) -> Iterator[str]:
         """A report that is never whole in memory."""
-        with reading(self.database) as db:
-            yield from render(db, format, ReportOptions(**options))
+        chosen = ReportOptions(**options)
+        with self._reading_for(format, chosen) as db:
+            yield from render(db, format, chosen)
+
+    def save_report(self, format: str, output: str | Path, **options: Any) -> None:
+        """Like `crawler report --output`."""
+        chosen = ReportOptions(**options)
+        with self._reading_for(format, chosen) as db:
+            pieces = render(db, format, chosen, Path(output), as_file=True)
+            if not FORMATS[format].is_folder:
+                write_atomically(Path(output), pieces)
+
+    def _reading_for(self, format: str, options: ReportOptions) -> AbstractContextManager[Database]:
+        return analysed(self.database, parts_for(format, options))

@@ -71,6 +71,7 @@ class Runner:
 
     def _summarise(self, job: Job, ending: Ending, database: str) -> None:
         from crawler.report.missing import mirror_lines
+        from crawler.report.records import warnings
         from crawler.report.status import read_status, status_lines
         from crawler.store import record
         from crawler.store.connect import reading
@@ -96,6 +97,9 @@ class Runner:
             for line in status_lines(status, in_full=False):
                 say(line)
             stored = record.read(db)
+            if ending.why == "finished":
+                for line in warnings(db):
+                    say(line)
             if stored.mirror and stored.phase == "refreshing":
                 say("The mirror's files change only once the refresh is finished.")
             elif stored.mirror:

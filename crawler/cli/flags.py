@@ -11,6 +11,7 @@ from pydantic.fields import FieldInfo
 from crawler.config.load import read_config
 from crawler.config.model import Settings
 
+_ONLY_IN_FILES = ("start_urls", "items")
 _OTHER_NAMES = {"database": ["--db"], "headers": ["--header"], "parsers": ["--parser"]}
 
 
@@ -36,7 +37,7 @@ def setting_flags(command: click.Command) -> click.Command:
         click.Option(["--config", "-c"], metavar="FILE", help="a YAML file of settings")
     )
     fields = Settings.model_fields.items()
-    command.params += [_option(name, field) for name, field in fields if name != "start_urls"]
+    command.params += [_option(name, field) for name, field in fields if name not in _ONLY_IN_FILES]
     command.params.append(
         click.Option(
             ["--login-field"],

@@ -1,6 +1,7 @@
 """Where results and messages go."""
 
 import os
+import stat
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,6 +12,8 @@ import click
 from crawler.errors import CrawlerError
 from crawler.files import write_atomically
 from crawler.text import printable
+
+_CLEAR_LINE = "\r\x1b[K"
 
 database_option = click.option(
     "--db", "database", default="crawl.db", show_default=True, help="A file or a postgresql:// URL."
@@ -23,6 +26,20 @@ output_option = click.option(
 def say(message: str) -> None:
     with suppress(OSError):
         print(printable(message), file=sys.stderr, flush=True)
+
+
+def draw(line: str) -> None:
+    """Replace the terminal's last line."""
+    with suppress(OSError):
+        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+
+
+def is_to_a_file(output: Path | None) -> bool:
+    """Whether the result begins a file, and goes to no terminal or pipe."""
+    if output:
+        return output.is_file() or not output.exists()
+    found = os.fstat(sys.stdout.fileno())
+    return stat.S_ISREG(found.st_mode) and not found.st_size
 
 
 def write(pieces: Iterable[str], output: Path | None = None) -> bool:

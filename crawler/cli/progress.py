@@ -3,16 +3,14 @@
 import signal
 import sys
 import time
-from contextlib import suppress
 
-from crawler.cli.output import say, write
+from crawler.cli.output import draw, say, write
 from crawler.engine.supervisor import Stop
 from crawler.jobs.job import Observer
 from crawler.store import progress
 from crawler.store.database import Database
 
 _LIVE_INTERVAL, _PLAIN_INTERVAL = 0.25, 5.0
-_CLEAR_LINE = "\r\x1b[K"
 
 
 class Progress(Observer):
@@ -37,8 +35,7 @@ class Progress(Observer):
 
     def _draw(self, line: str) -> None:
         if self._live:
-            with suppress(OSError):
-                print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+            draw(line)
 
     def begin(self, serial: int) -> None:
         self._serial = serial

@@ -53,6 +53,10 @@ def _key(written: str) -> str:
     return written.strip().lower().replace("-", "_")
 
 
+def _with_tidy_keys(value: Any) -> Any:
+    return {_key(str(k)): v for k, v in value.items()} if isinstance(value, dict) else value
+
+
 def build_settings(values: Mapping[str, Any]) -> Settings:
     """Check the values. None stands for a setting's default."""
     given: dict[str, Any] = {
@@ -63,8 +67,10 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
     for key in settings_with(Trait.PATH):
         if isinstance(given.get(key), str):
             given[key] = str(Path(given[key]).expanduser().absolute())
-    if isinstance(given.get("login"), dict):
-        given["login"] = {_key(str(key)): value for key, value in given["login"].items()}
+    if "login" in given:
+        given["login"] = _with_tidy_keys(given["login"])
+    if isinstance(given.get("items"), dict):
+        given["items"] = {name: _with_tidy_keys(table) for name, table in given["items"].items()}
     if isinstance(given.get("database"), str):
         given["database"] = expand(given["database"], "database")
     try:
@@ -80,6 +86,11 @@ def _explain(error: ErrorDetails) -> str:
     key = str(error["loc"][0])
     if key == "login" and error["type"] != "value_error":
         return "login: should have the form's `url`, and `fields` with a text for each name"
+    if key == "items" and error["type"] != "value_error":
+        place = ": ".join(map(str, error["loc"][:2]))
+        return (
+            f"{place}: a table should have a selector `each`, and `fields` with one for each name"
+        )
     if key in _REPLACED:
         return f"`{key}` is no setting any more: remove it, or use `{_REPLACED[key]}` instead"
     if error["type"] == "extra_forbidden":

@@ -148,6 +148,21 @@ class Login(BaseModel):
     fields: dict[str, str] = Field(min_length=1)
 
 
+class ItemSelectors(BaseModel):
+    """One table of records: what an item is, and where each field is in it."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    each: str
+    fields: dict[str, str] = Field(min_length=1)
+
+
+def _table_name(name: str) -> str:
+    if name in ("pages", "links", "json_ld", "findings"):
+        raise ValueError(f"`{name}` is a table already; choose another name")
+    return name
+
+
 class Settings(BaseModel):
     """Each field is a key of the YAML file, a flag and a keyword of the Python API."""
 
@@ -259,6 +274,9 @@ class Settings(BaseModel):
     store_bodies: bool = _setting(True, "keep HTML and CSS bodies in the database", READING)
     extract: dict[str, str] = _setting(
         {}, "values to store, as 'name: CSS or XPath selector'", WEB | READING
+    )
+    items: dict[Annotated[str, AfterValidator(_table_name)], ItemSelectors] = _setting(
+        {}, "tables of records, each with `each` and `fields`", WEB
     )
     render: bool = _setting(False, "run each page's JavaScript in Chromium", READING)
     auto_render: bool = _setting(

@@ -6,8 +6,7 @@ from crawler.config.model import Settings, Trait, settings_with
 from crawler.config.secrets import storable
 from crawler.errors import SettingsError
 from crawler.jobs.job import Job, Observer
-from crawler.parse.extract import ExtractingParser
-from crawler.store import lifecycle, pages, progress, queries
+from crawler.store import lifecycle, progress
 from crawler.store.database import Database
 from crawler.store.record import Record
 
@@ -18,7 +17,6 @@ _SKIP_REASONS = {
     "include": "excluded",
     "exclude": "excluded",
 }
-_PAGES_AT_ONCE = 500
 
 
 def listed(names: Iterable[str]) -> str:
@@ -55,8 +53,11 @@ def apply_to_stored_pages(
 ) -> None:
     """Call once the frontier has been brought in line with the settings."""
     unapplied = changed & settings_with(Trait.READING)
-    if job.action != "refresh" and "extract" in unapplied and _extract_again(db, settings):
-        unapplied.remove("extract")
+    if job.action != "refresh" and "extract" in unapplied and not settings.parsers:
+        from crawler.jobs.selectors import extract_again
+
+        if extract_again(db, settings.extract):
+            unapplied.remove("extract")
     if not (unapplied and lifecycle.has_content(db)):
         return
     lifecycle.read_all_again(db)
@@ -71,17 +72,3 @@ def apply_to_stored_pages(
         f"The change to {listed(unapplied)} holds for pages fetched from now on; "
         "`crawler refresh` will read the others again."
     )
-
-
-def _extract_again(db: Database, settings: Settings) -> bool:
-    """Apply the selectors to the stored bodies. False if that cannot give every page its values."""
-    found = queries.html_pages(db)
-    if settings.parsers or not all(page.has_body for page in found):
-        return False
-    parser = ExtractingParser(settings.extract)
-    encodings = {page.id: page.encoding for page in found}
-    ids = list(encodings)
-    for start in range(0, len(ids), _PAGES_AT_ONCE):
-        bodies = queries.bodies(db, ids[start : start + _PAGES_AT_ONCE])
-        pages.replace_values(db, {id: parser.values_in(body, encodings[id]) for id, body in bodies})
-    return True

@@ -6,9 +6,10 @@ It forks, so the calling process must have no other threads.
 import tempfile
 from pathlib import Path
 
+from crawler.analyze.current import analysed
 from crawler.engine.components import Components
 from crawler.engine.supervisor import Stop
-from crawler.errors import CrawlerError
+from crawler.files import make_folder
 from crawler.jobs.job import Ending, Job, Observer
 from crawler.jobs.prepare import (
     Prepared,
@@ -31,7 +32,7 @@ def execute(job: Job, observer: Observer, stop: Stop) -> Ending:
         open_crawl(database).close()
     is_new_file = not is_server(database) and not Path(database).exists()
     if job.mirror:
-        _make_folder(Path(database).parent)
+        make_folder(Path(database).parent)
     with exclusive_use(database):
         prepared = _prepare(job, database, components, observer, stop)
         if isinstance(prepared, Ending):
@@ -43,14 +44,10 @@ def execute(job: Job, observer: Observer, stop: Stop) -> Ending:
                 reached_anything = lifecycle.reached_any_host(db)
             if not reached_anything:
                 remove_database(database)
+    if ending.why == "finished" and prepared.components.settings.items:
+        with analysed(database, ["item_rows"], may_fork=True):
+            pass
     return ending
-
-
-def _make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise CrawlerError(f"cannot make the folder {folder}: {error.strerror}") from None
 
 
 def _prepare(

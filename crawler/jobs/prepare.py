@@ -41,6 +41,13 @@ def components_for(job: Job, values: Mapping[str, Any], mirror: str | None) -> C
         raise SettingsError(
             "a mirror needs a SQLite file and store_bodies, and cannot use external"
         )
+    if settings.items:
+        from crawler.analyze.records import Items
+
+        # A bad selector is refused now, not after the crawl.
+        Items(settings.items)
+        if not settings.store_bodies:
+            raise SettingsError("items are read from the stored pages, so they need store_bodies")
     staging = staging_folder(Path(settings.database)) if mirror else None
     return Components(settings, staging, job.force)
 

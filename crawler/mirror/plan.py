@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from crawler.file_names import assign_names
 from crawler.links import from_the_end
 from crawler.mirror.disk import Disk
-from crawler.mirror.names import assign_names
+from crawler.model import Saved
 from crawler.store import files
 from crawler.store.database import Database
-from crawler.store.files import Saved, Written
+from crawler.store.files import Written
 
 
 class Order(NamedTuple):

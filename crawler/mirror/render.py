@@ -1,22 +1,16 @@
 """Makes the files for stored pages, on all cores."""
 
 import hashlib
-import os
-import signal
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from multiprocessing import get_context
 from pathlib import Path
 
-from crawler.errors import CrawlerError
 from crawler.files import staged_file
+from crawler.helpers import in_helpers
 from crawler.mirror.convert import Converter
 from crawler.mirror.plan import Order
 from crawler.model import HTML_TYPES
-from crawler.processes import leave_with, start_method
 from crawler.store import queries
 from crawler.store.connect import connect
 
@@ -50,35 +44,9 @@ class Renderer:
         return done
 
 
-_renderer: Renderer
-
-
-def _start_helper(renderer: Renderer, parent: int) -> None:
-    global _renderer
-    _renderer = renderer
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    leave_with(parent)
-
-
-def _render(orders: list[Order]) -> list[tuple[Order, str]]:
-    return _renderer(orders)
-
-
-@contextmanager
 def rendering(
     renderer: Renderer, orders: list[Order], processes: int
-) -> Iterator[Iterator[list[tuple[Order, str]]]]:
+) -> AbstractContextManager[Iterator[list[tuple[Order, str]]]]:
     """Gives the results in batches. It forks on entry, so no database may be open then."""
     chunks = [orders[start : start + _CHUNK] for start in range(0, len(orders), _CHUNK)]
-    if len(chunks) < 2 or processes < 2:
-        yield map(renderer, chunks)
-        return
-    pool = ProcessPoolExecutor(
-        processes, get_context(start_method()), _start_helper, (renderer, os.getpid())
-    )
-    try:
-        yield pool.map(_render, chunks)
-    except BrokenProcessPool:
-        raise CrawlerError("a process died while converting links; run the command again") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return in_helpers(renderer, chunks, processes if len(chunks) > 1 else 1)

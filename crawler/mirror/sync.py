@@ -13,10 +13,10 @@ from pathlib import Path
 
 from crawler.config.model import Settings
 from crawler.errors import CrawlerError
+from crawler.file_names import natural_name
 from crawler.files import staged_file, staging_folder
 from crawler.mirror.convert import Converter
 from crawler.mirror.disk import Disk
-from crawler.mirror.names import natural_name
 from crawler.mirror.plan import Order, Plan
 from crawler.mirror.render import Renderer, rendering
 from crawler.store import files, lifecycle, queries, record

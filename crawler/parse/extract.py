@@ -1,7 +1,7 @@
 """The `extract` setting: values picked from pages by CSS or XPath selectors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from cssselect import HTMLTranslator, SelectorError
 from lxml import etree
@@ -11,9 +11,10 @@ from crawler.errors import SettingsError
 from crawler.model import Parsed
 from crawler.parse.document import Document
 from crawler.parse.html import parse_tree
-from crawler.parse.tree import Tree, text_of
+from crawler.parse.tree import Element, Tree
+from crawler.parse.visible import line_of
 
-_LOOKS_LIKE_XPATH = re.compile(r"\.?/|\(|[a-z-]+\(")
+_LOOKS_LIKE_XPATH = re.compile(r"\.{0,2}/|\.$|@|\(|[a-z-]+\(")
 _CSS_SUFFIX = re.compile(r"::(?:text|attr\((?P<attribute>[\w-]+)\))$")
 
 
@@ -21,7 +22,7 @@ class ExtractingParser:
     """The HTML parser, and the selectors' values beside what it finds."""
 
     def __init__(self, selectors: Mapping[str, str]) -> None:
-        self._paths = {name: _compile(name, selector) for name, selector in selectors.items()}
+        self._selectors = {name: Selector(f"extract: {name}", s) for name, s in selectors.items()}
 
     def __call__(self, document: Document) -> Parsed:
         body = document.read()
@@ -33,34 +34,47 @@ class ExtractingParser:
 
     def values_in(self, body: bytes, encoding: str | None) -> dict[str, list[str]]:
         """For a stored page."""
-        return self._values(Tree(body, encoding)) if self._paths else {}
+        return self._values(Tree(body, encoding)) if self._selectors else {}
 
     def _values(self, tree: Tree) -> dict[str, list[str]]:
-        values: dict[str, list[str]] = {}
-        for name, path in self._paths.items():
-            matches = path(tree.root)
-            if not isinstance(matches, list):
-                matches = [matches]
-            texts = [_as_text(match) for match in matches]
-            values[name] = [text for text in texts if text]
-        return values
+        return {
+            name: [text for text, _ in selector.matches(tree.root)]
+            for name, selector in self._selectors.items()
+        }
 
 
-def _compile(name: str, selector: str) -> etree.XPath:
-    selector = selector.strip()
-    try:
-        compiled = etree.XPath(_as_xpath(selector), smart_strings=False)
-        # Some mistakes, such as an unknown function, show only when it runs.
-        compiled(etree.Element("html"))
-    except (SelectorError, etree.XPathError) as error:
-        raise SettingsError(f"extract: {name}: bad selector {selector!r} ({error})") from None
-    return compiled
+class Selector:
+    """CSS or XPath. `place` names it in the error for a bad one."""
+
+    def __init__(self, place: str, written: str, within_item: bool = False) -> None:
+        written = written.strip()
+        try:
+            self._path = etree.XPath(_as_xpath(written, within_item))
+            # Some mistakes, such as an unknown function, show only when it runs.
+            self._path(etree.Element("html"))
+        except (SelectorError, etree.XPathError) as error:
+            raise SettingsError(f"{place}: bad selector {written!r} ({error})") from None
+
+    def _results(self, element: Element) -> list[object]:
+        found = self._path(element)
+        return found if isinstance(found, list) else [found]
+
+    def elements(self, element: Element) -> list[Element]:
+        return [found for found in self._results(element) if etree.iselement(found)]
+
+    def matches(self, element: Element) -> Iterator[tuple[str, str | None]]:
+        """Each text that is not empty, with the name of its attribute if it is one."""
+        for found in self._results(element):
+            if text := _as_text(found):
+                yield text, getattr(found, "attrname", None)
 
 
-def _as_xpath(selector: str) -> str:
+def _as_xpath(selector: str, within_item: bool) -> str:
     if _LOOKS_LIKE_XPATH.match(selector):
-        return selector
-    path = HTMLTranslator().css_to_xpath(_CSS_SUFFIX.sub("", selector))
+        # From the root, it would give every item the first one's value.
+        return f".{selector}" if within_item and selector.startswith("//") else selector
+    css = _CSS_SUFFIX.sub("", selector)
+    path = "." if within_item and selector and not css else HTMLTranslator().css_to_xpath(css)
     suffix = _CSS_SUFFIX.search(selector)
     if suffix and suffix["attribute"]:
         return f"({path})/@{suffix['attribute']}"
@@ -69,7 +83,7 @@ def _as_xpath(selector: str) -> str:
 
 def _as_text(match: object) -> str:
     if etree.iselement(match):
-        match = text_of(match)
-    elif isinstance(match, float) and match.is_integer():
+        return line_of(match)
+    if isinstance(match, float) and match.is_integer():
         match = int(match)
     return " ".join(str(match).split())

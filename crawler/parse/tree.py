@@ -83,3 +83,18 @@ def is_in_drawing(element: Element) -> bool:
 def text_of(element: Element) -> str:
     """All the text inside an element."""
     return etree.tostring(element, method="text", encoding=str, with_tail=False)
+
+
+def remove(element: Element) -> None:
+    """Take an element out of its tree. The text after it stays."""
+    parent = element.getparent()
+    if parent is None:
+        return
+    if element.tail:
+        before = element.getprevious()
+        if before is None:
+            parent.text = (parent.text or "") + element.tail
+        else:
+            before.tail = (before.tail or "") + element.tail
+    element.tail = None
+    parent.remove(element)

@@ -3,12 +3,13 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any
 from xml.sax.saxutils import escape
 
+from crawler.report import records
 from crawler.store import queries
 from crawler.store.database import Database
 from crawler.store.queries import URL_COLUMNS
@@ -24,16 +25,36 @@ _GRAPHML_KEYS = {
 
 
 def json_lines(db: Database, table: str) -> Iterator[str]:
-    return _json_links(db) if table == "links" else _json_pages(db)
+    if table == "pages":
+        return _json_pages(db)
+    if table == "links":
+        return _json_links(db)
+    return (json.dumps(row) + "\n" for row in records.rows_of(db, table))
 
 
 def csv_table(db: Database, table: str) -> Iterator[str]:
-    return _csv_links(db) if table == "links" else _csv_pages(db)
+    if table == "pages":
+        return _csv_pages(db)
+    if table == "links":
+        return _csv_links(db)
+    return csv_lines(records.columns_of(db, table), records.rows_of(db, table))
+
+
+def csv_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    """A value that has parts is written as JSON."""
+    yield _csv([columns])
+    for row in rows:
+        cells = (row[name] for name in columns)
+        yield _csv([[_as_json(c) if isinstance(c, dict | list) else c for c in cells]])
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _json_pages(db: Database) -> Iterator[str]:
-    records = queries.url_records(db)
-    for record, (_, (targets,)) in zip(records, queries.link_columns(db, "url"), strict=True):
+    urls = queries.url_records(db)
+    for record, (_, (targets,)) in zip(urls, queries.link_columns(db, "url"), strict=True):
         yield json.dumps(record | {"links": list(dict.fromkeys(targets))}) + "\n"
 
 

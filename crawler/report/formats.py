@@ -3,8 +3,9 @@
 import importlib
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.errors import SettingsError
 
@@ -21,7 +22,9 @@ class ReportOptions:
     show_backrefs: bool = False
     max_nodes: int = 60
     full: bool = False
-    table: Literal["pages", "links"] = "pages"
+    table: str = "pages"
+    chunk_size: int = 2000
+    changed: bool = False
 
 
 class Format(NamedTuple):
@@ -35,24 +38,47 @@ class Format(NamedTuple):
     options: tuple[str, ...] = ()
     # The writer takes `output` too, as it may write more files beside that one.
     takes_output: bool = False
+    # It writes into the folder `output`, and gives only a line that says so.
+    is_folder: bool = False
+    # The parts of the analysis that it reads.
+    parts: tuple[str, ...] = ()
 
 
 _PART = ("under", "max_depth")
+_MARKDOWN = ("markdowns",)
+_JSON_LINES = "application/x-ndjson"
+_BYTE_ORDER_MARK = "\ufeff"
+_LEAST_CHUNK_SIZE = 100
 FORMATS = {
     "tree": Format("text:tree", "txt", "text/plain", (*_PART, "show_backrefs")),
     "flat": Format("text:flat", "txt", "text/plain", _PART),
     "dot": Format("dot:dot", "dot", "text/vnd.graphviz", (*_PART, "max_nodes", "full")),
-    "json": Format("exports:json_lines", "jsonl", "application/x-ndjson", ("table",)),
+    "json": Format("exports:json_lines", "jsonl", _JSON_LINES, ("table",)),
     "csv": Format("exports:csv_table", "csv", "text/csv", ("table",)),
     "graphml": Format("exports:graphml", "graphml", "application/xml"),
     "sitemap": Format("sitemap:sitemap", "xml", "application/xml", takes_output=True),
     "html": Format("html:html_report", "html", "text/html"),
+    "markdown": Format(
+        "markdown:files", "md", "text/markdown", ("changed",), True, is_folder=True, parts=_MARKDOWN
+    ),
+    "chunks": Format(
+        "markdown:chunks", "jsonl", _JSON_LINES, ("chunk_size", "changed"), parts=_MARKDOWN
+    ),
+    "llms": Format("markdown:llms", "txt", "text/plain", parts=_MARKDOWN),
+    "llms-full": Format("markdown:llms_full", "txt", "text/plain", parts=_MARKDOWN),
 }
+_PARTS_FOR_TABLE = {"pages": (), "links": (), "json_ld": ("json_ld_rows",)}
 
 
-def render(
-    db: "Database", name: str, options: ReportOptions, output: Path | None = None
-) -> Iterator[str]:
+def parts_for(name: str, options: ReportOptions) -> list[str]:
+    """The parts of the analysis that must be up to date for a report."""
+    parts = list(_checked_format(name, options).parts)
+    if options.changed:
+        parts.append("previous_markdowns")
+    return [*parts, *_PARTS_FOR_TABLE.get(options.table, ("item_rows",))]
+
+
+def _checked_format(name: str, options: ReportOptions) -> Format:
     if name not in FORMATS:
         raise SettingsError(f"unknown format {name!r}; choose from {', '.join(FORMATS)}")
     format = FORMATS[name]
@@ -60,10 +86,25 @@ def render(
         if option.name not in format.options and getattr(options, option.name) != option.default:
             takers = [other for other in FORMATS if option.name in FORMATS[other].options]
             raise SettingsError(f"--{option.name.replace('_', '-')} goes with {', '.join(takers)}")
+    if options.chunk_size < _LEAST_CHUNK_SIZE:
+        raise SettingsError(f"--chunk-size should be at least {_LEAST_CHUNK_SIZE}")
+    return format
+
+
+def render(
+    db: "Database",
+    name: str,
+    options: ReportOptions,
+    output: Path | None = None,
+    as_file: bool = False,
+) -> Iterator[str]:
+    """`as_file` says that the report will be saved or downloaded."""
+    format = _checked_format(name, options)
     keywords = {option: getattr(options, option) for option in format.options}
     if format.takes_output:
         keywords["output"] = output
     module, _, function = format.writer.partition(":")
     write = getattr(importlib.import_module(f"crawler.report.{module}"), function)
     pieces: Iterator[str] = write(db, **keywords)
-    return pieces
+    # Excel takes a file without the mark for one in the machine's own code page.
+    return chain(_BYTE_ORDER_MARK, pieces) if as_file and name == "csv" else pieces

@@ -6,7 +6,7 @@ from sqlalchemy import delete, func, select
 
 from crawler.config.model import Settings
 from crawler.errors import DatabaseError
-from crawler.store import record, schema, tables, workers
+from crawler.store import analysis, record, schema, tables, workers
 from crawler.store.connect import connect, exclusive_use, reading
 from crawler.store.database import Database
 
@@ -45,3 +45,4 @@ def copy_tables(source: Database, target: Database) -> None:
         while batch := list(islice(rows, at_once)):
             columns = zip(*batch, strict=True)
             target.insert_columns(table, dict(zip(table.c.keys(), columns, strict=True)))
+    analysis.drop_search_index(target)

@@ -10,6 +10,7 @@ from sqlalchemy import (
     Connection,
     CursorResult,
     Executable,
+    Select,
     Table,
     Update,
     inspect,
@@ -64,6 +65,10 @@ class Database(ABC):
     @abstractmethod
     def prepare_for_crawling(self, lease: float = 600) -> None:
         """`lease` is how long the others let this connection be silent."""
+
+    @abstractmethod
+    def ranked_matches(self, phrases: list[str]) -> Select[Any]:
+        """The `id` and `score` of each page in the search index that has all the phrases."""
 
     @abstractmethod
     def check_suitable(self) -> None:

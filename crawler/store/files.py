@@ -6,20 +6,10 @@ from typing import NamedTuple
 
 from sqlalchemy import delete, select, tuple_
 
+from crawler.model import Saved
 from crawler.store.database import Database
 from crawler.store.expressions import batch_rows, select_fields
 from crawler.store.tables import HAS_BODY, IS_REDIRECT, edges, files, frontier, in_state, pages
-
-
-class Saved(NamedTuple):
-    """A document that belongs in the mirror."""
-
-    id: int
-    url: str
-    content_type: str | None
-    content_hash: str
-    # Its body is in the database. Otherwise it was downloaded to a file.
-    is_stored: bool = False
 
 
 class Written(NamedTuple):

@@ -9,15 +9,28 @@ from urllib.parse import unquote
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import LargeBinary, NullPool, Table, create_engine, extract, func, select
-from sqlalchemy.dialects.postgresql import Insert, insert
+from sqlalchemy import (
+    LargeBinary,
+    NullPool,
+    Select,
+    Table,
+    column,
+    create_engine,
+    extract,
+    func,
+    select,
+)
+from sqlalchemy.dialects.postgresql import TSVECTOR, Insert, insert
 
 from crawler.errors import ConnectionLost, DatabaseError, SettingsError
 from crawler.store.database import Columns, Database
+from crawler.store.tables import search_index
 
 _TAKE_WRITE_LOCK = select(func.pg_advisory_xact_lock(int.from_bytes(b"crawler")))
 _NOW = select(extract("epoch", func.clock_timestamp()))
 _MOST_ROWS = 20_000
+# How ts_rank allows for the length of a text.
+_BY_LOG_OF_LENGTH = 1
 _DEFAULT_OPTIONS = {
     "connect_timeout": 10,
     # Notice a cut network, which would otherwise look like a slow answer for ever.
@@ -66,6 +79,16 @@ class Postgres(Database):
 
     def now(self) -> float:
         return float(self.value(_NOW))
+
+    def ranked_matches(self, phrases: list[str]) -> Select[Any]:
+        index = search_index.c
+        vector = column("vector", TSVECTOR)
+        query = func.plainto_tsquery("simple", " ".join(phrases))
+        score = func.ts_rank(vector, query, _BY_LOG_OF_LENGTH)
+        found = select(index.rowid.label("id"), score.label("score")).where(vector.op("@@")(query))
+        # A vector forgets the places of words late in a long text, so it cannot find phrases.
+        text = " " + index.title + " . " + index.words + " "
+        return found.where(*(text.contains(f" {each} ") for each in phrases if " " in each))
 
     def check_suitable(self) -> None:
         encoding = self.value(select(func.current_setting("server_encoding")))
@@ -127,7 +150,7 @@ class Postgres(Database):
         source = f"""WITH new ({names}) AS (
             SELECT {", ".join(cells)} FROM ROWS FROM ({", ".join(arrays)}) c ({names}))"""
         for start in range(0, len(next(iter(columns.values()))), _MOST_ROWS):
-            parts = [column[start : start + _MOST_ROWS] for column in columns.values()]
+            parts = [cells[start : start + _MOST_ROWS] for cells in columns.values()]
             yield source, "", tuple(pack(part) for pack, part in zip(packers, parts, strict=True))
 
     def _explain(self, error: BaseException) -> DatabaseError:

@@ -9,7 +9,7 @@ import zstandard
 from sqlalchemy import Text, bindparam, case, cast, func, null, select, tuple_
 
 from crawler.model import Loss, Role
-from crawler.store import tables
+from crawler.store import record, tables
 from crawler.store.database import Database, Row
 from crawler.store.expressions import (
     bytewise,
@@ -199,9 +199,9 @@ def failures(db: Database, url_id: int) -> Sequence[Row]:
     return db.rows(select(table).where(table.c.url_id == url_id).order_by(table.c.failed_at))
 
 
-def _unpacked(data: bytes, unpacker: zstandard.ZstdDecompressor) -> bytes:
+def unpacked(data: bytes, unpacker: zstandard.ZstdDecompressor | None = None) -> bytes:
     # A body that was compressed as it streamed in does not say how large it is.
-    return unpacker.decompressobj().decompress(data)
+    return (unpacker or zstandard.ZstdDecompressor()).decompressobj().decompress(data)
 
 
 def bodies(db: Database, ids: Sequence[int]) -> Iterator[tuple[int, bytes]]:
@@ -209,12 +209,12 @@ def bodies(db: Database, ids: Sequence[int]) -> Iterator[tuple[int, bytes]]:
     unpacker = zstandard.ZstdDecompressor()
     for start in range(0, len(ids), _BODIES_AT_ONCE):
         for row in db.rows_for_batch(_BODIES, ids[start : start + _BODIES_AT_ONCE]):
-            yield row.id, _unpacked(row.data, unpacker)
+            yield row.id, unpacked(row.data, unpacker)
 
 
 def body(db: Database, content_hash: str | None) -> bytes | None:
     data = db.value(_BODY, hash=content_hash)
-    return None if data is None else _unpacked(data, zstandard.ZstdDecompressor())
+    return None if data is None else unpacked(data)
 
 
 def html_pages(db: Database) -> Sequence[Row]:
@@ -246,7 +246,9 @@ def url_records(
 
 
 def extracted_names(db: Database) -> list[str]:
-    return sorted(db.values(select(extractions.c.name).distinct()))
+    """A selector that matches nothing is among them too."""
+    found = db.values(select(extractions.c.name).distinct())
+    return sorted({*found, *record.read(db).settings["extract"]})
 
 
 def main_origin(db: Database) -> str:

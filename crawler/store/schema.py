@@ -40,6 +40,18 @@ _WORDS = {
         f"item_{n}": (f"json_extract(each_name.value, '$[{n}]')", f"each_name.value::json ->> {n}")
         for n in range(3)
     },
+    # The words come split and folded. PostgreSQL's vector has room for only so much of a text.
+    "create_search_index": (
+        "CREATE VIRTUAL TABLE search_index USING fts5(title, words, tokenize = 'ascii')",
+        """CREATE TABLE search_index (
+            rowid BIGINT PRIMARY KEY, title TEXT, words TEXT,
+            vector tsvector GENERATED ALWAYS AS (
+                setweight(to_tsvector('simple', title), 'A')
+                || to_tsvector('simple', left(words, 500000))
+            ) STORED
+        )""",
+    ),
+    "index_search_index": ("", "CREATE INDEX search_by_word ON search_index USING gin (vector)"),
     "fetched_at": ("datetime(p.fetched_at, 'unixepoch')", "to_timestamp(p.fetched_at)"),
     # Each planner counts links only when asked for them, but each needs its own phrasing.
     "inlinks": ("(SELECT inlinks FROM counts WHERE target_id = f.id)", "counts.inlinks"),
@@ -72,7 +84,7 @@ def create(db: Database) -> None:
 def drop(db: Database) -> None:
     for view in reversed(tables.views.tables):
         db.run_sql(f"DROP VIEW IF EXISTS {view}")
-    for table in [*tables.metadata.tables.values(), _alembic_version]:
+    for table in [*tables.metadata.tables.values(), tables.search_index, _alembic_version]:
         db.run(DropTable(table, if_exists=True))
 
 

@@ -10,15 +10,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import NullPool, Table, create_engine
+from sqlalchemy import NullPool, Select, Table, Text, create_engine, func, literal_column, select
 from sqlalchemy.dialects.sqlite import Insert, insert
 
 from crawler.errors import Busy, DatabaseError
 from crawler.store.database import Columns, Database
 from crawler.store.locks import open_lock, side_file, try_lock
+from crawler.store.tables import search_index
 
 _OLDEST_VERSION = (3, 35)
 _MOST_ROWS = 512
+_WEIGHT_OF_TITLE = 10
 _CRAWLING_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = NORMAL",
@@ -53,6 +55,7 @@ class Sqlite(Database):
         self.name = name
         self.path = Path(name).resolve()
         self._lock: int | None = None
+        self.is_private = False
         if sqlite3.sqlite_version_info < _OLDEST_VERSION:
             raise DatabaseError(f"SQLite 3.35 or later is needed, not {sqlite3.sqlite_version}")
         self.is_writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
@@ -77,6 +80,9 @@ class Sqlite(Database):
 
     def switch_to_private_copy(self) -> None:
         """Go on with a temporary copy, which nobody else sees and which is gone once it closes."""
+        if self.is_private:
+            return
+        self.is_private = True
         original = self._driver
         with closing(self.connection):
             self._open("", patience=0)
@@ -87,6 +93,13 @@ class Sqlite(Database):
 
     def now(self) -> float:
         return time.time()
+
+    def ranked_matches(self, phrases: list[str]) -> Select[Any]:
+        index = literal_column(search_index.name, Text)
+        score = -func.bm25(index, _WEIGHT_OF_TITLE, 1)
+        query = " ".join(f'"{phrase}"' for phrase in phrases)
+        found = select(search_index.c.rowid.label("id"), score.label("score"))
+        return found.where(index.match(query))
 
     def check_suitable(self) -> None:
         """Any file will do."""
@@ -102,6 +115,9 @@ class Sqlite(Database):
     def _locked(self, patience: float | None = None) -> Iterator[None]:
         # Before 3.51.3, SQLite can lose commits if one connection writes while another
         # checkpoints. Checkpoints happen inside COMMIT, so this lock covers both.
+        if self.is_private:
+            yield
+            return
         if self._lock is None:
             self._lock = open_lock(self.name, "write")
         if patience is None:

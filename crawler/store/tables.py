@@ -294,6 +294,56 @@ CHECKPOINT_OF = {
 PAGE_PARTS = (edges.c.source_id, anchors.c.page_id, extractions.c.page_id)
 
 
+def _result_table(name: str, *columns: Column[Any]) -> Table:
+    return Table(name, metadata, _key("page_id", BigInteger), *columns)
+
+
+def _markdown_table(name: str) -> Table:
+    names = ("markdown", "hash", "identity", "sections")
+    return _result_table(name, *(_required(each, Text) for each in names))
+
+
+analysed = Table(
+    "analysed",
+    metadata,
+    _key("part", Text),
+    _key("page_id", BigInteger),
+    _required("stamp", BigInteger),
+)
+analysis_state = Table("analysis_state", metadata, _key("part", Text), _required("state", Text))
+templates = Table(
+    "templates",
+    metadata,
+    _key("host_id", BigInteger),
+    _required("template", Text),
+    _required("sample", Text),
+)
+texts = _result_table("texts", _required("text", Text))
+markdowns = _markdown_table("markdowns")
+previous_markdowns = _markdown_table("previous_markdowns")
+item_rows = _result_table(
+    "item_rows", _key("name", Text), _key("position", Integer), _required("fields", Text)
+)
+json_ld_rows = _result_table(
+    "json_ld_rows",
+    _key("position", Integer),
+    Column("type", Text),
+    Column("data", Text),
+    Column("error", Text),
+)
+ANALYSIS_RESULTS = (texts, markdowns, previous_markdowns, item_rows, json_ld_rows)
+# The parts of the analysis that views show.
+VIEWED_PARTS = [table.name for table in ANALYSIS_RESULTS if table is not previous_markdowns]
+# Each kind of database builds it in its own way, so it is never copied.
+search_index = Table(
+    "search_index",
+    MetaData(),
+    Column("rowid", BigInteger),
+    Column("title", Text),
+    Column("words", Text),
+)
+
+
 def _view(name: str, columns: str) -> Table:
     """Views are only read, so only the ids that they are searched by need a type."""
     typed = (Column(n, BigInteger) if n == "id" else Column(n) for n in columns.split())
@@ -313,6 +363,10 @@ html_assets = _view("html_assets", "id status error")
 broken_links = _view("broken_links", "source target text status error")
 broken_fragments = _view("broken_fragments", "source target fragment")
 render_losses = _view("render_losses", "url request problem remedy")
+page_text = _view("page_text", "url title text")
+page_markdown = _view("page_markdown", "url title hash markdown")
+items = _view("items", "url name position fields")
+json_ld = _view("json_ld", "url position type data error")
 headers = _view("headers", "url name value")
 extracted = _view("extracted", "url name position value")
 

@@ -170,3 +170,89 @@ CREATE VIEW render_losses AS
     SELECT f.url, $item_0 AS request, $item_1 AS problem, $item_2 AS remedy
     FROM (SELECT id, losses AS names FROM pages WHERE losses IS NOT NULL) a
     JOIN frontier f ON f.id = a.id, $each_name AS each_name;
+
+CREATE TABLE analysed (
+    -- Which pages each part of the analysis has read. A part is named for the table of its results.
+    part TEXT NOT NULL,
+    page_id $int NOT NULL,
+    stamp $int NOT NULL,                -- a hash of the body, the template and the settings
+    PRIMARY KEY (part, page_id)
+) $without_rowid;
+
+CREATE TABLE analysis_state (
+    -- The moment of the crawl for which a part was last complete.
+    part TEXT PRIMARY KEY,
+    state TEXT NOT NULL
+);
+
+CREATE TABLE templates (
+    -- What a host's pages have around their content.
+    host_id $int PRIMARY KEY,
+    template TEXT NOT NULL,             -- JSON
+    sample TEXT NOT NULL                -- JSON: the hashes of the bodies that it was learnt from
+);
+
+CREATE TABLE texts (
+    -- The main text of each page, with a line for each block.
+    page_id $int PRIMARY KEY,
+    text TEXT NOT NULL
+);
+
+CREATE TABLE markdowns (
+    -- The main content of each page.
+    page_id $int PRIMARY KEY,
+    markdown TEXT NOT NULL,
+    hash TEXT NOT NULL,                 -- the SHA-256 of the Markdown
+    identity TEXT NOT NULL,             -- a hash of the title, the text and the pictures' names
+    sections TEXT NOT NULL              -- JSON: the offset, level, title and anchor of each heading
+);
+
+CREATE TABLE previous_markdowns (
+    -- The same from before the last refresh, for the pages that have changed or gone.
+    page_id $int PRIMARY KEY,
+    markdown TEXT NOT NULL,
+    hash TEXT NOT NULL,                 -- the SHA-256 of the Markdown
+    identity TEXT NOT NULL,             -- a hash of the title, the text and the pictures' names
+    sections TEXT NOT NULL              -- JSON: the offset, level, title and anchor of each heading
+);
+
+CREATE TABLE item_rows (
+    -- What the setting `items` has found.
+    page_id $int NOT NULL,
+    name TEXT NOT NULL,                 -- of the table
+    position INTEGER NOT NULL,
+    fields TEXT NOT NULL,               -- a JSON object
+    PRIMARY KEY (page_id, name, position)
+);
+
+CREATE TABLE json_ld_rows (
+    -- Each JSON-LD object, and each script that should hold some and is not JSON.
+    page_id $int NOT NULL,
+    position INTEGER NOT NULL,
+    type TEXT,
+    data TEXT,
+    error TEXT,
+    PRIMARY KEY (page_id, position)
+);
+
+$create_search_index;
+$index_search_index;
+
+CREATE VIEW page_text AS
+    -- The main text of each page. `crawler analyze` fills this view and the next three.
+    SELECT f.url, p.title, t.text
+    FROM texts t JOIN frontier f ON f.id = t.page_id JOIN pages p ON p.id = f.id;
+
+CREATE VIEW page_markdown AS
+    -- The main content of each page as Markdown.
+    SELECT f.url, p.title, m.hash, m.markdown
+    FROM markdowns m JOIN frontier f ON f.id = m.page_id JOIN pages p ON p.id = f.id;
+
+CREATE VIEW items AS
+    -- One row for each item. `name` is its table, and `fields` a JSON object.
+    SELECT f.url, i.name, i.position, i.fields FROM item_rows i JOIN frontier f ON f.id = i.page_id;
+
+CREATE VIEW json_ld AS
+    -- One row for each JSON-LD object. A script that is not JSON has an `error`, and no `data`.
+    SELECT f.url, j.position, j.type, j.data, j.error
+    FROM json_ld_rows j JOIN frontier f ON f.id = j.page_id;

@@ -1,4 +1,4 @@
-"""File names for URLs: portable, inside the mirror, and never the same for two documents."""
+"""File names for URLs: portable, inside their folder, and never the same for two documents."""
 
 import hashlib
 import mimetypes
@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 from urllib.parse import unquote
 
-from crawler.model import HTML_TYPES
-from crawler.store.files import Saved
+from crawler.model import HTML_TYPES, Saved
 from crawler.urls import directory_of, host_of, path_of
 
 _LONGEST_NAME = 120
@@ -27,6 +26,7 @@ _EXTENSIONS = {
     "application/xhtml+xml": [".xhtml", ".html", ".htm"],
     **{f"{kind}/javascript": [".js", ".mjs"] for kind in ("text", "application")},
     "application/x-javascript": [".js", ".mjs"],
+    "text/markdown": [".md"],
     "image/webp": [".webp"],
     "image/x-icon": [".ico"],
     **{f"font/{kind}": [f".{kind}"] for kind in ("woff", "woff2", "ttf", "otf")},

@@ -1,0 +1,78 @@
+"""The tables of records: a crawl's `items`, and its JSON-LD."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from crawler.errors import SettingsError
+from crawler.store import derived, record
+from crawler.store.database import Database
+from crawler.text import counted, shorten
+
+JSON_LD = "json_ld"
+WARNING = "Warning: the selector of"
+_LONGEST_EXAMPLE = 70
+
+
+def columns_of(db: Database, table: str) -> list[str]:
+    if table == JSON_LD:
+        return ["url", "type", "data"]
+    tables = record.read(db).settings.get("items", {})
+    if table not in tables:
+        known = ", ".join(["pages", "links", JSON_LD, *tables])
+        raise SettingsError(f"there is no table {table!r}; choose from {known}")
+    return [
+        "url",
+        *("extracted_url" if name == "url" else name for name in tables[table]["fields"]),
+    ]
+
+
+def rows_of(db: Database, table: str) -> Iterator[dict[str, Any]]:
+    columns = columns_of(db, table)
+    if table == JSON_LD:
+        rows = ((row.url, row.type, json.loads(row.data)) for row in derived.json_ld(db))
+        return (dict(zip(columns, row, strict=True)) for row in rows)
+    items = derived.items(db, table)
+    return (dict(zip(columns, [url, *fields.values()], strict=True)) for url, fields in items)
+
+
+def summary_lines(db: Database, only: str | None = None) -> Iterator[str]:
+    """What each selector has found, for one table or for all."""
+    settings = record.read(db).settings
+    selectors = settings["extract"] if only in (None, "pages") else {}
+    counts = derived.extracted_counts(db) if selectors else {}
+    for name, selector in selectors.items():
+        if found := counts.get(name):
+            amount = f"{counted(found.matches, 'value')} on {counted(found.pages, 'page')}"
+            yield f"{name}: {amount}, such as {shorten(found.example, _LONGEST_EXAMPLE)}"
+        else:
+            yield f"{WARNING} {name}, {selector}, matches nothing"
+    for name, table in settings.get("items", {}).items():
+        if only in (None, name):
+            yield from _table_lines(db, name, table)
+
+
+def _table_lines(db: Database, name: str, table: dict[str, Any]) -> Iterator[str]:
+    rows: Counter[str] = Counter()
+    filled: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for url, fields in derived.items(db, name):
+        rows[url] += 1
+        for field, value in fields.items():
+            if value is not None:
+                filled[field] += 1
+                examples.setdefault(field, shorten(value, _LONGEST_EXAMPLE))
+    if not rows:
+        yield f"{WARNING} {name}, {table['each']}, matches nothing"
+        return
+    yield f"{name}: {counted(rows.total(), 'row')} on {counted(len(rows), 'page')}"
+    for field, selector in table["fields"].items():
+        if filled[field]:
+            yield f"  {field}: in {filled[field]:,}, such as {examples[field]}"
+        else:
+            yield f"{WARNING} {name}.{field}, {selector}, matches nothing"
+
+
+def warnings(db: Database, only: str | None = None) -> list[str]:
+    return [line for line in summary_lines(db, only) if line.startswith(WARNING)]
