@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .tools/peers/bin
 PIP := $(BIN)/python -m pip install --quiet
+BIOME := npx --yes @biomejs/biome@2.6.12
 SMOKE_TESTS := api commit fetch_policy headers parsing wire
 
-.PHONY: run install test lint format lock wheel-check oldest-check bench bench-scale bench-web bench-store \
+.PHONY: run install test lint format rules lock wheel-check oldest-check bench bench-scale bench-web bench-store \
 	bench-interfaces chaos image up down
 
 # Crawls the example site, or URL, and prints its tree. It keeps to a database of its own.
@@ -21,10 +22,18 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIOME) check --error-on-warnings
 
 format: .venv/installed-dev
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
+	$(BIOME) check --write
+
+# Writes the list of rules at the end of docs/audit.md.
+rules: .venv/installed
+	{ sed '/^## Rules/q' docs/audit.md; echo; $(BIN)/python -c \
+	  'from crawler.audit.output import rules_table; print(*rules_table(), sep="", end="")'; } > audit.new
+	mv audit.new docs/audit.md
 
 # Needs uv.
 lock:

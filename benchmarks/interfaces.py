@@ -33,7 +33,7 @@ Steps = Iterator[tuple[str, Callable[[], object]]]
 _SIZES = (5_000, 50_000)
 _READING_ROUTES = (
     *("GET /", "GET /docs", "GET /jobs", "GET /jobs/ID"),
-    *(f"GET /jobs/ID/{part}" for part in ("sitemap", "tree", "report", "database")),
+    *(f"GET /jobs/ID/{part}" for part in ("sitemap", "view/overview", "report", "database")),
 )
 
 

@@ -260,3 +260,24 @@ class Saved(NamedTuple):
     content_hash: str
     # Its body is in the database. Otherwise it was downloaded to a file.
     is_stored: bool = False
+
+
+# The places in the sketch of a text, by which near duplicates are found.
+SKETCH_SIZE = 64
+
+
+@dataclass
+class PageFacts:
+    """What a page's markup declares, as far as an audit asks."""
+
+    language: str | None = None
+    titles: int = 0
+    descriptions: list[str] = field(default_factory=list)
+    canonicals: list[str] = field(default_factory=list)
+    # Each language with its URL, and each heading with its level.
+    hreflang: list[tuple[str, str]] = field(default_factory=list)
+    headings: list[tuple[int, str]] = field(default_factory=list)
+    has_h1: bool = False
+    has_viewport: bool = False
+    images_without_alt: list[str] = field(default_factory=list)
+    empty_links: list[str] = field(default_factory=list)

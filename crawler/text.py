@@ -10,6 +10,8 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 # What stands between a page's name and the site's.
 _JOINT = re.compile(r" (?:[-–—|·»:/]+ |[(\[])")
 _MOST_TITLES = 0.6
+# Excel takes a file without it for one in the machine's own code page.
+BYTE_ORDER_MARK = "\ufeff"
 
 
 def printable(text: str) -> str:

@@ -19,11 +19,13 @@ MAY_IMPORT = {
     "engine": {"browser", "fetch", "parse", "policy", "store"},
     "analyze": {"parse", "store"},
     "report": {"parse", "policy", "store"},
+    "audit": {"report", "store"},
+    "ui": {"audit", "report", "store"},
     "mirror": {"parse", "store"},
-    "jobs": {"analyze", "engine", "mirror", "parse", "policy", "report", "store"},
+    "jobs": {"analyze", "audit", "engine", "mirror", "parse", "policy", "report", "store"},
     "api": {"analyze", "jobs", "report", "store"},
-    "web": {"analyze", "api", "fetch", "jobs", "parse", "report", "store"},
-    "cli": {"analyze", "engine", "jobs", "report", "store", "web"},
+    "web": {"analyze", "api", "fetch", "jobs", "parse", "report", "store", "ui"},
+    "cli": {"audit", "engine", "jobs", "report", "store", "web"},
 }
 LIBRARY_HOMES = {
     "sqlalchemy": "store",

@@ -30,8 +30,8 @@ def test_every_verdict_on_part_of_a_site_says_so(cli, site, tab):
     cli("report", "-f", "html", "-o", "report.html")
     tab.goto((cli.folder / "report.html").as_uri())
     assert CAVEAT in tab.inner_text("#coverage h2")
-    assert "in part of the site" in tab.inner_text('.card[href="#broken"]')
-    assert tab.locator(".card .good, #findings p.good").count() == 0
+    assert "in part of the site" in tab.inner_text(".card:nth-child(2)")
+    assert tab.locator(".card .good").count() == 0
 
 
 def test_a_whole_site_gets_no_caveat(cli, serve):

@@ -126,6 +126,7 @@ def markdown_of(markup):
         ("<nav>Menu</nav><p>Some of the text<div class=cookie-box>Agree</div>", "Some of the text"),
         ("<p><template shadowrootmode=open>In</template><template>Out</template>", "In"),
         ("<b>" * 1500 + "deep", None),
+        ("<title>T</title><main><p>No body tag</main>", "No body tag"),
         ("", ""),
     ],
 )

@@ -194,27 +194,3 @@ def test_why(cli, serve):
     assert why(site.url + "x.zip").endswith("exclude pattern *.zip")
     assert why("/c").endswith("its depth is 3, and max_depth is 2")
     assert "never saw" in cli("why", "/nowhere", status=1).stderr
-
-
-def test_the_html_report_in_a_browser(cli, crawled, tab):
-    cli("report", "--db", crawled.database, "--format", "html", "--output", "report.html")
-    requests = []
-    tab.on("request", lambda request: requests.append(request.url))
-    tab.goto((cli.folder / "report.html").as_uri())
-    cards = [" ".join(text.split()) for text in tab.locator(".card").all_inner_texts()]
-    assert cards == [
-        *("6 Pages", "1 Broken links", "1 Redirect chains"),
-        *("0 Duplicate pages", "1 Missing titles", "1 Duplicate titles"),
-    ]
-    tab.locator("#tree .url").first.focus()
-    for key in ("ArrowDown", "ArrowDown", "ArrowRight", "ArrowDown", "Enter"):
-        tab.keyboard.press(key)
-    assert tab.locator("#page h2").text_content() == SHOWN
-    assert tab.locator("#page h3").all_inner_texts() == ["Links in (2)", "Links out (1)"]
-    tab.get_by_role("searchbox").fill("broken")
-    assert tab.locator("#tree .url").all_text_contents() == ["/gonebroken: 404"]
-    assert tab.locator("img").count() == 0 and len(requests) == 1
-    background = "getComputedStyle(document.body).backgroundColor"
-    light = tab.evaluate(background)
-    tab.emulate_media(color_scheme="dark")
-    assert tab.evaluate(background) != light

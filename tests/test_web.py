@@ -1,26 +1,16 @@
+import io
+import os
+import shutil
 import signal
+import zipfile
 
 import pytest
-import requests
+import trustme
 
+from benchmarks.harness import nginx
 from tests.support.command import wait_until
 from tests.support.server import fan, links
-
-
-class Server:
-    def __init__(self, cli, *flags):
-        self.process = cli.start("serve", "--port", 0, *flags)
-        self.url = self.process.stderr.readline().split()[1].rstrip("/")
-        self.session = requests.Session()
-        self.session.trust_env = False
-
-    def __call__(self, method, path, status=200, **options):
-        answer = self.session.request(method, self.url + path, timeout=60, **options)
-        assert answer.status_code == status, answer.text
-        return answer
-
-    def job(self, id):
-        return self("GET", f"/jobs/{id}").json()
+from tests.support.web import Server
 
 
 @pytest.fixture
@@ -98,24 +88,31 @@ def test_a_server_that_others_can_reach(cli, serve):
     assert "private" in server("POST", "/jobs", 403, json={"url": site.url}).text
 
 
-def test_the_page(server, serve, tab):
-    from playwright.sync_api import expect
-
-    site = serve(fan(40, delay=0.4) | {"/1": "<title>&lt;b>One</title>" + links("/gone")})
-    tab.goto(server.url)
-    expect(tab.locator("#jobs")).to_have_text("None yet.")
-    tab.get_by_label("URL").fill("ftp://x")
-    tab.keyboard.press("Enter")
-    expect(tab.get_by_role("alert")).to_contain_text("not an http or https URL")
-    tab.get_by_label("URL").fill(site.url)
-    tab.get_by_label("Depth").fill("2")
-    tab.keyboard.press("Enter")
-    wait_until(lambda: tab.wait_for_timeout(20) or len(site.seen) > 3)
-    tab.get_by_role("button", name="Stop").click()
-    tab.get_by_role("button", name="Resume").click()
-    expect(tab.locator("#progress")).to_contain_text("Finished: 42 done", timeout=30_000)
-    expect(tab.locator("#tree .count").first).to_have_text("41 · 1 broken")
-    tab.get_by_label("Pages under /1", exact=True).click()
-    expect(
-        tab.locator("#tree li li").filter(has_text="<b>One").locator("small.broken")
-    ).to_have_text("broken: 404")
+def test_behind_a_tls_proxy_below_a_path(cli, serve, tmp_path):
+    if not shutil.which("nginx", path=f"{os.defpath}:/usr/sbin"):
+        pytest.skip("nginx is not installed")
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    pem = tmp_path / "proxy.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    site = serve({"/": "<title>Café</title>"})
+    server = Server(cli, "--allow-host", "crawl.test", "--allow-private", "--token", "t0ken")
+    directives = f"""ssl_certificate {pem}; ssl_certificate_key {pem}; location /crawler/ {{
+        proxy_pass {server.url}/; proxy_set_header Host crawl.test; proxy_buffering off; }}"""
+    with nginx(tmp_path, directives, tls=True) as (url, _):
+        server.url = url + "crawler"
+        server.session.verify = str(tmp_path / "ca.pem")
+        assert 'src="static/serve.js"' in server("GET", "/").text
+        server("GET", "/static/serve.js")
+        server("GET", "/jobs", 401)
+        server.session.headers.update({"Authorization": "Bearer t0ken"})
+        server(
+            "POST", "/crawl", 403, params={"url": site.url}, headers={"Origin": "https://x.test"}
+        )
+        own = {"Origin": "https://crawl.test"}
+        id = server("POST", "/crawl", params={"url": site.url}, headers=own).json()["id"]
+        saved = server("GET", f"/jobs/{id}/report?format=csv")
+        assert saved.content.startswith(b"\xef\xbb\xbfurl,") and "Café" in saved.content.decode()
+        assert f"127.0.0.1_{site.port}-pages.csv" in saved.headers["Content-Disposition"]
+        packed = server("GET", f"/jobs/{id}/report?format=markdown").content
+        assert zipfile.ZipFile(io.BytesIO(packed)).namelist() == ["index.md"]

@@ -1,24 +1,14 @@
-"""Usage: with_crawl4ai.py URL CONNECTIONS. In HTTP mode, it writes each page's pruned Markdown."""
+"""Usage: with_crawl4ai.py URL CONNECTIONS. In HTTP mode, it writes each whole page as Markdown."""
 
 import asyncio
 import sys
 from pathlib import Path
 
-from crawl4ai import (
-    AsyncWebCrawler,
-    CacheMode,
-    CrawlerRunConfig,
-    DefaultMarkdownGenerator,
-    PruningContentFilter,
-)
+from crawl4ai import AsyncWebCrawler, CacheMode, CrawlerRunConfig
 from crawl4ai.async_crawler_strategy import AsyncHTTPCrawlerStrategy
 
 start, connections = sys.argv[1], int(sys.argv[2])
-config = CrawlerRunConfig(
-    cache_mode=CacheMode.BYPASS,
-    markdown_generator=DefaultMarkdownGenerator(content_filter=PruningContentFilter()),
-    verbose=False,
-)
+config = CrawlerRunConfig(cache_mode=CacheMode.BYPASS, verbose=False)
 
 
 async def main():
@@ -30,7 +20,7 @@ async def main():
             result = await crawler.arun(url, config=config)
         if not result.success:
             return
-        Path(f"{abs(hash(url))}.md").write_text(result.markdown.fit_markdown)
+        Path(f"{abs(hash(url))}.md").write_text(result.markdown.raw_markdown)
         for link in result.links.get("internal", []):
             target = link["href"].partition("#")[0]
             if target.startswith(start) and target.endswith(".html") and target not in seen:

@@ -7,7 +7,7 @@ from crawler.analyze.template import Template
 from crawler.parse.tree import Element, Tree, remove, text_of
 
 _NOT_TEXT = (
-    "script", "style", "noscript", "svg", "iframe", "button", "select", "textarea", "input",
+    "script", "style", "title", "noscript", "svg", "iframe", "button", "select", "textarea", "input",
     "canvas", "video", "audio", "object",
 )  # fmt: skip
 _MAIN = etree.XPath("descendant::main | descendant::*/@role[. = 'main']/..")
@@ -22,9 +22,7 @@ _SHARE_OF_MAIN = 0.5
 
 def readable_body(tree: Tree) -> Element:
     """It changes the tree."""
-    body = tree.root.find("body")
-    if body is None:
-        return etree.SubElement(tree.root, "body")
+    body = tree.whole_body()
     # A button in a heading opens that section, and holds its title.
     for button in body.iter("button"):
         if str(button.getparent().tag) in ("h2", "h3", "h4", "dt"):  # type: ignore[union-attr]

@@ -12,6 +12,7 @@ from crawler.parse.tree import Element, Tree
 from crawler.parse.visible import blocks_of
 from crawler.store.analysis import Source
 from crawler.urls import without_route
+from crawler.words import searchable
 
 Row = dict[str, Any]
 
@@ -45,6 +46,10 @@ class StoredPage:
     def text(self) -> str:
         """That of the content, with a line for each block."""
         return "\n".join(blocks_of(self.content))
+
+    @cached_property
+    def words(self) -> str:
+        return searchable(self.text)
 
 
 class Part(ABC):

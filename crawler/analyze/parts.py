@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from crawler.analyze.facts import Facts, TextFacts
 from crawler.analyze.page import Part
 from crawler.analyze.records import Items, JsonLd
 from crawler.analyze.texts import Markdown, PreviousMarkdown, SearchIndex, Texts
@@ -13,7 +14,7 @@ def parts_named(names: Collection[str], settings: Mapping[str, Any]) -> list[lis
     """In groups that can share a pass. `settings` are a crawl's stored ones."""
     items = build_settings({"items": settings.get("items")}).items
     passes: list[list[Part]] = [
-        [Items(items), JsonLd(), Texts(), SearchIndex(), Markdown()],
+        [Items(items), JsonLd(), Facts(), TextFacts(), Texts(), SearchIndex(), Markdown()],
         [PreviousMarkdown()],
     ]
     chosen = ([part for part in parts if part.name in names] for parts in passes)

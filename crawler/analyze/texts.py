@@ -29,7 +29,7 @@ class SearchIndex(Part):
     reads_content = True
 
     def rows(self, page: StoredPage) -> Iterator[Row]:
-        yield {"title": searchable(page.source.title or ""), "words": searchable(page.text)}
+        yield {"title": searchable(page.source.title or ""), "words": page.words}
 
 
 class Markdown(Part):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from crawler.analyze.current import analysed
 from crawler.errors import SettingsError
 from crawler.files import write_atomically
+from crawler.jobs.analysis import analysed
 from crawler.report import records, search
 from crawler.report.check import ignoring
 from crawler.report.findings import Findings, find_faults
@@ -135,7 +135,7 @@ class Result:
             return records.warnings(db)
 
     def records(self, table: str) -> Iterator[dict[str, Any]]:
-        """The rows of one table of `items`, or of `json_ld`."""
+        """The rows of one table of `items`, or of `json_ld`, `audit` or `findings`."""
         with self._reading_for("json", ReportOptions(table=table)) as db:
             yield from records.rows_of(db, table)
 

@@ -70,11 +70,14 @@
       if (typeof callback !== "function") return set(callback, ...rest);
       const delay = Number(rest[0]) || 0;
       const note = () => timers.set(family + id, now() + delay - horizon);
-      const id = set((...args) => {
-        if (repeats) note();
-        else timers.delete(family + id);
-        if (!isFinished) callback.apply(window, args);
-      }, ...rest);
+      const id = set(
+        (...args) => {
+          if (repeats) note();
+          else timers.delete(family + id);
+          if (!isFinished) callback.apply(window, args);
+        },
+        ...rest,
+      );
       note();
       return id;
     });

@@ -5,8 +5,8 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from crawler.analyze.current import analysed
 from crawler.cli.output import draw, say
+from crawler.jobs.analysis import analysed
 from crawler.store.database import Database
 
 _PLAIN_INTERVAL = 5.0

@@ -25,7 +25,9 @@ from crawler.report.formats import FORMATS, ReportOptions, parts_for, render
 @click.option("--show-backrefs", is_flag=True, help="tree: also links to pages shown elsewhere.")
 @click.option("--max-nodes", type=click.IntRange(3), default=60, help="dot: fold above so many.")
 @click.option("--full", is_flag=True, help="dot: every node and edge.")
-@click.option("--table", default="pages", help="csv, json: pages, links, json_ld, or one of items.")
+@click.option(
+    "--table", default="pages", help="csv, json: pages, links, audit, findings, json_ld, or items."
+)
 @click.option("--chunk-size", type=click.IntRange(100), default=2000, help="chunks: characters.")
 @click.option("--changed", is_flag=True, help="markdown, chunks: only what the refresh changed.")
 def command(database: str, output: Path | None, format: str, **given: Any) -> None:

@@ -9,6 +9,7 @@ from crawler.errors import CrawlerError, SettingsError, missing_extra
 
 
 @click.command()
+@click.option("--db", "database", metavar="FILE", help="Open this existing crawl too.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 @click.option(
@@ -29,6 +30,7 @@ from crawler.errors import CrawlerError, SettingsError, missing_extra
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A DNS name of this server.")
 @click.option("--allow-private", is_flag=True, help="Off loopback, still crawl private addresses.")
 def command(
+    database: str | None,
     host: str,
     port: int,
     data: Path,
@@ -44,9 +46,12 @@ def command(
         from crawler.web.app import create_app
     except ImportError:
         raise missing_extra("serve", "web") from None
+    from crawler.store.connect import open_crawl
     from crawler.store.locks import run_lock
     from crawler.web.access import Access, is_loopback
 
+    if database:
+        open_crawl(database).close()
     # A name of its own means that a proxy brings requests from elsewhere.
     is_public = not is_loopback(host) or bool(allow_host)
     if is_public and not token:
@@ -61,7 +66,7 @@ def command(
             f"cannot serve {data} on {host}, port {port}: {error.strerror}"
         ) from None
     app = create_app(
-        data, Access(host, token, allow_host), max_jobs, is_public and not allow_private
+        data, Access(host, token, allow_host), max_jobs, is_public and not allow_private, database
     )
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
     received: list[int] = []

@@ -158,7 +158,7 @@ class ItemSelectors(BaseModel):
 
 
 def _table_name(name: str) -> str:
-    if name in ("pages", "links", "json_ld", "findings"):
+    if name in ("pages", "links", "json_ld", "audit", "findings"):
         raise ValueError(f"`{name}` is a table already; choose another name")
     return name
 

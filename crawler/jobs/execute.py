@@ -6,10 +6,10 @@ It forks, so the calling process must have no other threads.
 import tempfile
 from pathlib import Path
 
-from crawler.analyze.current import analysed
 from crawler.engine.components import Components
 from crawler.engine.supervisor import Stop
 from crawler.files import make_folder
+from crawler.jobs.analysis import analysed
 from crawler.jobs.job import Ending, Job, Observer
 from crawler.jobs.prepare import (
     Prepared,

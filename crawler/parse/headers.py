@@ -64,20 +64,27 @@ def _apply_refresh(page: FetchedPage, url: str, value: str) -> None:
 
 
 def _apply_links(page: FetchedPage, url: str, value: str) -> None:
-    for href, parameters in _links_in(value):
-        # With an anchor, a link may speak of some other document.
-        if resolve(url, header_url(parameters.get("anchor", ""))) != url:
-            continue
-        target = resolve(url, header_url(href))
-        if "canonical" in parameters.get("rel", "").lower().split():
-            page.parsed.canonical = page.parsed.canonical or target
-        if target and target != url and page.in_scope and leads_to_related_page(parameters):
+    page.parsed.canonical = page.parsed.canonical or next(canonicals_in(url, value), None)
+    for target, parameters in _links_in(url, value):
+        if target != url and page.in_scope and leads_to_related_page(parameters):
             page.links.add(target, "link", None, None, 0)
     page.links.drop_repeats()
 
 
-def _links_in(value: str) -> Iterator[tuple[str, dict[str, str]]]:
+def canonicals_in(url: str, value: str) -> Iterator[str]:
+    """In a Link header."""
+    links = _links_in(url, value)
+    return (
+        target for target, named in links if "canonical" in named.get("rel", "").lower().split()
+    )
+
+
+def _links_in(url: str, value: str) -> Iterator[tuple[str, dict[str, str]]]:
     """Each link's target and parameters. Of a repeated parameter, the first counts."""
     for href, rest in _LINK.findall(value):
         written = reversed(_LINK_PARAMETER.findall(rest))
-        yield href, {name.lower(): unquote(text.strip()) for name, text in written}
+        parameters = {name.lower(): unquote(text.strip()) for name, text in written}
+        # With an anchor, a link may speak of some other document.
+        is_about_this = resolve(url, header_url(parameters.get("anchor", ""))) == url
+        if is_about_this and (target := resolve(url, header_url(href))):
+            yield target, parameters

@@ -18,7 +18,7 @@ _HAS_EMPTY_PLACE = etree.XPath(
 
 
 def is_shell(tree: Tree) -> bool:
-    root = tree.root
+    root = tree.whole_body()
     if not _HAS_CODE(root) or _HAS_OTHER_CONTENT(root):
         return False
     letters = sum(len("".join(text.split())) for text in _CONTENT_TEXTS(root))

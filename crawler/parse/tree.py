@@ -1,5 +1,6 @@
 """A page as an lxml tree. Whatever needs a page's structure starts here."""
 
+from itertools import dropwhile
 from typing import Any, TypeAlias
 
 from lxml import etree
@@ -9,6 +10,7 @@ from crawler.parse.syntax import ENDS_FOREIGN, FOREIGN_ROOTS, RAW_TEXT_TAGS
 
 # lxml documents its element class under this name. It is used only as a type.
 Element: TypeAlias = "etree._Element"
+_HEAD_TAGS = ("base", "link", "meta", "noscript", "script", "style", "template", "title")
 
 
 class Tree:
@@ -34,6 +36,19 @@ class Tree:
         # libxml2 gives up at 2,048 levels.
         self._is_whole = not parser.error_log.filter_from_fatals()
         _take_in_what_follows(self.root)
+
+    def whole_body(self) -> Element:
+        """Without a <body> tag, libxml2 leaves newer elements such as <main> in the head."""
+        body = self.root.find("body")
+        if body is None:
+            body = etree.SubElement(self.root, "body")
+        head = list(self.root.iterfind("head/*"))
+        misplaced = list(dropwhile(lambda element: element.tag in _HEAD_TAGS, head))
+        if misplaced:
+            misplaced[-1].tail = (misplaced[-1].tail or "") + (body.text or "")
+            body.text = None
+            body[:0] = misplaced
+        return body
 
     @property
     def is_exact(self) -> bool:

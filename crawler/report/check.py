@@ -18,7 +18,7 @@ _LEAST_FOR_DIRECTORY = 5
 _MOST_SHOWN = 20
 
 
-def ignoring(patterns: list[str], baseline: Path | None) -> Callable[[Finding, str], bool]:
+def ignoring(patterns: list[str], baseline: Path | None) -> Callable[[str, str], bool]:
     try:
         ignored = Patterns(patterns)
     except ValueError as error:
@@ -26,9 +26,9 @@ def ignoring(patterns: list[str], baseline: Path | None) -> Callable[[Finding, s
     lines = read_text(baseline).splitlines() if baseline else []
     known = {unquote(line.strip()) for line in lines}
 
-    def is_ignored(finding: Finding, label: str) -> bool:
-        spellings = {unquote(printable(text).strip()) for text in (label, finding.target)}
-        return bool(spellings & known or ignored.first_match(finding.target))
+    def is_ignored(target: str, label: str) -> bool:
+        spellings = {unquote(printable(text).strip()) for text in (label, target)}
+        return bool(spellings & known or ignored.first_match(target))
 
     return is_ignored
 

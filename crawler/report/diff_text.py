@@ -20,7 +20,11 @@ _LINES: dict[str, Callable[[Item], str]] = {
 }
 
 
-def _details(change: Item) -> Iterator[str]:
+def describe(kind: str, item: Item) -> str:
+    return _LINES[kind](item)
+
+
+def details(change: Item) -> Iterator[str]:
     for name in ("title", "noindex", "canonical"):
         if name in change:
             yield f"{name}: {change[name]['old']} → {change[name]['new']}"
@@ -34,14 +38,14 @@ def _details(change: Item) -> Iterator[str]:
 
 def diff_lines(diff: Diff) -> Iterator[str]:
     totals = []
-    for name, describe in _LINES.items():
+    for name in _LINES:
         if items := getattr(diff, name):
             totals.append(f"{len(items):,} {name.replace('_', ' ')}")
             yield f"{name.replace('_', ' ').capitalize()} ({len(items):,})"
             for item in items:
-                yield f"  {item['path']}{describe(item)}"
+                yield f"  {item['path']}{describe(name, item)}"
                 if name == "changed":
-                    yield from (f"      {line}" for line in _details(item))
+                    yield from (f"      {line}" for line in details(item))
             yield ""
     if diff.site_wide:
         yield "Changed on most pages, and not counted above"

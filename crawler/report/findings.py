@@ -65,8 +65,10 @@ def directories_of(url: str) -> Iterator[str]:
         yield (directory := f"{directory}{name}/")
 
 
-def find_faults(db: Database, is_ignored: Callable[[Finding, str], bool]) -> Findings:
-    """`is_ignored` gets a finding, and its target as a path if it is on the site itself."""
+def find_faults(
+    db: Database, is_ignored: Callable[[str, str], bool], with_lines: bool = True
+) -> Findings:
+    """`is_ignored` gets a target, and the same as a path if it is on the site itself."""
     stored = record.read(db)
     entries = {entry.id: entry for entry in queries.entries(db)}
     by_url = {entry.url: entry for entry in entries.values()}
@@ -91,9 +93,13 @@ def find_faults(db: Database, is_ignored: Callable[[Finding, str], bool]) -> Fin
             (target, fragment), Finding("fragment", target, fragment, "no such anchor")
         )
         sources[target, fragment].add(by_url[source].id)
-    kept = {k: f for k, f in findings.items() if not is_ignored(f, result.label(f.target))}
+    kept = {k: f for k, f in findings.items() if not is_ignored(f.target, result.label(f.target))}
     result.ignored = len(findings) - len(kept)
-    _add_referrers(db, kept, sources, entries, stored.settings["ignore_params"])
+    if with_lines:
+        _add_referrers(db, kept, sources, entries, stored.settings["ignore_params"])
+    else:
+        for key, finding in kept.items():
+            finding.referrers = sorted(Referrer(entries[id].url) for id in sources[key])
     for finding in sorted(kept.values(), key=lambda f: (f.kind == "fragment", f.target)):
         (result.unverified if finding.kind == "unverified" else result.broken).append(finding)
     if folder:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from crawler.errors import SettingsError
+from crawler.text import BYTE_ORDER_MARK
 
 if TYPE_CHECKING:
     from crawler.store.database import Database
@@ -30,7 +31,7 @@ class ReportOptions:
 class Format(NamedTuple):
     """A kind of report."""
 
-    # A function in this package, as module:name, that takes the database and the options as
+    # A function below `crawler`, as module:name, that takes the database and the options as
     # keywords, and gives the report in pieces. It is imported only when it is used.
     writer: str
     extension: str
@@ -47,27 +48,39 @@ class Format(NamedTuple):
 _PART = ("under", "max_depth")
 _MARKDOWN = ("markdowns",)
 _JSON_LINES = "application/x-ndjson"
-_BYTE_ORDER_MARK = "\ufeff"
+_FACTS = ("page_facts", "text_facts", "json_ld_rows")
 _LEAST_CHUNK_SIZE = 100
 FORMATS = {
-    "tree": Format("text:tree", "txt", "text/plain", (*_PART, "show_backrefs")),
-    "flat": Format("text:flat", "txt", "text/plain", _PART),
-    "dot": Format("dot:dot", "dot", "text/vnd.graphviz", (*_PART, "max_nodes", "full")),
-    "json": Format("exports:json_lines", "jsonl", _JSON_LINES, ("table",)),
-    "csv": Format("exports:csv_table", "csv", "text/csv", ("table",)),
-    "graphml": Format("exports:graphml", "graphml", "application/xml"),
-    "sitemap": Format("sitemap:sitemap", "xml", "application/xml", takes_output=True),
-    "html": Format("html:html_report", "html", "text/html"),
+    "tree": Format("report.text:tree", "txt", "text/plain", (*_PART, "show_backrefs")),
+    "flat": Format("report.text:flat", "txt", "text/plain", _PART),
+    "dot": Format("report.dot:dot", "dot", "text/vnd.graphviz", (*_PART, "max_nodes", "full")),
+    "json": Format("report.exports:json_lines", "jsonl", _JSON_LINES, ("table",)),
+    "csv": Format("report.exports:csv_table", "csv", "text/csv", ("table",)),
+    "graphml": Format("report.exports:graphml", "graphml", "application/xml"),
+    "sitemap": Format("report.sitemap:sitemap", "xml", "application/xml", takes_output=True),
+    "html": Format("ui.report:html_report", "html", "text/html", parts=_FACTS),
     "markdown": Format(
-        "markdown:files", "md", "text/markdown", ("changed",), True, is_folder=True, parts=_MARKDOWN
+        "report.markdown:files",
+        "md",
+        "text/markdown",
+        ("changed",),
+        True,
+        is_folder=True,
+        parts=_MARKDOWN,
     ),
     "chunks": Format(
-        "markdown:chunks", "jsonl", _JSON_LINES, ("chunk_size", "changed"), parts=_MARKDOWN
+        "report.markdown:chunks", "jsonl", _JSON_LINES, ("chunk_size", "changed"), parts=_MARKDOWN
     ),
-    "llms": Format("markdown:llms", "txt", "text/plain", parts=_MARKDOWN),
-    "llms-full": Format("markdown:llms_full", "txt", "text/plain", parts=_MARKDOWN),
+    "llms": Format("report.markdown:llms", "txt", "text/plain", parts=_MARKDOWN),
+    "llms-full": Format("report.markdown:llms_full", "txt", "text/plain", parts=_MARKDOWN),
 }
-_PARTS_FOR_TABLE = {"pages": (), "links": (), "json_ld": ("json_ld_rows",)}
+_PARTS_FOR_TABLE = {
+    "pages": (),
+    "links": (),
+    "json_ld": ("json_ld_rows",),
+    "audit": ("audit",),
+    "findings": ("audit",),
+}
 
 
 def parts_for(name: str, options: ReportOptions) -> list[str]:
@@ -104,7 +117,6 @@ def render(
     if format.takes_output:
         keywords["output"] = output
     module, _, function = format.writer.partition(":")
-    write = getattr(importlib.import_module(f"crawler.report.{module}"), function)
+    write = getattr(importlib.import_module(f"crawler.{module}"), function)
     pieces: Iterator[str] = write(db, **keywords)
-    # Excel takes a file without the mark for one in the machine's own code page.
-    return chain(_BYTE_ORDER_MARK, pieces) if as_file and name == "csv" else pieces
+    return chain(BYTE_ORDER_MARK, pieces) if as_file and name == "csv" else pieces

@@ -1,4 +1,4 @@
-"""The tables of records: a crawl's `items`, and its JSON-LD."""
+"""The tables that come from the analysis: a crawl's `items`, its JSON-LD, and its audit."""
 
 import json
 from collections import Counter
@@ -6,21 +6,25 @@ from collections.abc import Iterator
 from typing import Any
 
 from crawler.errors import SettingsError
-from crawler.store import derived, record
+from crawler.store import audits, derived, record
 from crawler.store.database import Database
 from crawler.text import counted, shorten
 
-JSON_LD = "json_ld"
+_COLUMNS = {
+    "json_ld": ("url", "type", "data"),
+    "audit": audits.PAGE_COLUMNS,
+    "findings": audits.FINDING_COLUMNS,
+}
 WARNING = "Warning: the selector of"
 _LONGEST_EXAMPLE = 70
 
 
 def columns_of(db: Database, table: str) -> list[str]:
-    if table == JSON_LD:
-        return ["url", "type", "data"]
+    if table in _COLUMNS:
+        return list(_COLUMNS[table])
     tables = record.read(db).settings.get("items", {})
     if table not in tables:
-        known = ", ".join(["pages", "links", JSON_LD, *tables])
+        known = ", ".join(["pages", "links", *_COLUMNS, *tables])
         raise SettingsError(f"there is no table {table!r}; choose from {known}")
     return [
         "url",
@@ -30,7 +34,11 @@ def columns_of(db: Database, table: str) -> list[str]:
 
 def rows_of(db: Database, table: str) -> Iterator[dict[str, Any]]:
     columns = columns_of(db, table)
-    if table == JSON_LD:
+    if table == "audit":
+        return audits.page_rows(db)
+    if table == "findings":
+        return ({name: getattr(each, name) for name in columns} for each in audits.findings(db))
+    if table == "json_ld":
         rows = ((row.url, row.type, json.loads(row.data)) for row in derived.json_ld(db))
         return (dict(zip(columns, row, strict=True)) for row in rows)
     items = derived.items(db, table)

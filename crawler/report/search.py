@@ -30,6 +30,8 @@ class Hit(NamedTuple):
     score: float
     snippet: str
     highlights: list[tuple[int, int]]
+    # That of the URL, in the view `urls`.
+    id: int
 
 
 def search(db: Database, query: str, limit: int) -> list[Hit]:
@@ -53,7 +55,9 @@ def _distinct_hits(db: Database, phrases: list[str], limit: int) -> Iterator[Hit
             seen.add(identity)
             snippet = _snippet(composed(text), pattern)
             places = [found.span() for found in pattern.finditer(folded(snippet))]
-            yield Hit(page.url, page.title, float(f"{scores[page.id]:.4g}"), snippet, places)
+            yield Hit(
+                page.url, page.title, float(f"{scores[page.id]:.4g}"), snippet, places, page.id
+            )
 
 
 def _worth_of_title(title: str | None, phrases: list[str]) -> int:

@@ -6,7 +6,7 @@ from itertools import starmap
 from typing import Any, NamedTuple
 
 import zstandard
-from sqlalchemy import Text, bindparam, case, cast, func, null, select, tuple_
+from sqlalchemy import ColumnElement, Text, bindparam, case, cast, func, null, select, true, tuple_
 
 from crawler.model import Loss, Role
 from crawler.store import record, tables
@@ -138,6 +138,15 @@ def targets(db: Database, listed: bool) -> dict[int, set[int]]:
     """Where each page leads: by its links and redirects, or else as a sitemap."""
     kind = edges.c.kind
     is_wanted = kind.in_(_LISTING_KINDS) if listed else kind.not_in([*_LISTING_KINDS, "asset"])
+    return _targets_where(db, is_wanted)
+
+
+def targets_of_kind(db: Database, kind: str | None) -> dict[int, set[int]]:
+    """With None, of all kinds."""
+    return _targets_where(db, edges.c.kind == kind if kind else true())
+
+
+def _targets_where(db: Database, is_wanted: ColumnElement[bool]) -> dict[int, set[int]]:
     # One list for each page is far quicker to read than a row for each link.
     ids = cast(json_list(edges.c.target_id, edges.c.position), Text).label("ids")
     rows = db.stream(select(edges.c.source_id, ids).where(is_wanted).group_by(edges.c.source_id))

@@ -331,9 +331,36 @@ json_ld_rows = _result_table(
     Column("data", Text),
     Column("error", Text),
 )
-ANALYSIS_RESULTS = (texts, markdowns, previous_markdowns, item_rows, json_ld_rows)
+page_facts = _result_table(
+    "page_facts",
+    Column("description", Text),
+    Column("language", Text),
+    *(_required(name, Text) for name in ("headings", "hreflang", "facts")),
+)
+text_facts = _result_table(
+    "text_facts",
+    _required("words", Integer),
+    _required("text_hash", Text),
+    _required("sketch", Text),
+)
+ANALYSIS_RESULTS = (
+    texts, markdowns, previous_markdowns, item_rows, json_ld_rows, page_facts, text_facts,
+)  # fmt: skip
 # The parts of the analysis that views show.
-VIEWED_PARTS = [table.name for table in ANALYSIS_RESULTS if table is not previous_markdowns]
+VIEWED_PARTS = ("texts", "markdowns", "item_rows", "json_ld_rows", "audit")
+audited_pages = _result_table(
+    "audited_pages",
+    Column("not_indexable", Text),
+    _required("pagerank", Double),
+    Column("duplicate_of", BigInteger),
+)
+finding_rows = Table(
+    "finding_rows",
+    metadata,
+    _required("page_id", BigInteger),
+    *(_required(name, Text) for name in ("rule", "severity", "detail")),
+    Column("target", Text),
+)
 # Each kind of database builds it in its own way, so it is never copied.
 search_index = Table(
     "search_index",
@@ -367,6 +394,12 @@ page_text = _view("page_text", "url title text")
 page_markdown = _view("page_markdown", "url title hash markdown")
 items = _view("items", "url name position fields")
 json_ld = _view("json_ld", "url position type data error")
+page_audit = _view(
+    "page_audit",
+    """url title description headings language words hreflang indexable not_indexable pagerank
+    duplicate_group""",
+)
+findings = _view("findings", "url rule severity detail")
 headers = _view("headers", "url name value")
 extracted = _view("extracted", "url name position value")
 

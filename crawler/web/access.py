@@ -43,6 +43,6 @@ class Access:
         if headers.get("origin", own_origins[0]).lower() not in own_origins:
             raise Refusal(403, "requests from other sites are refused")
         given, expected = headers.get("authorization", ""), f"Bearer {self.token}"
-        is_known = secrets.compare_digest(given.encode(), expected.encode())
+        is_known = secrets.compare_digest(given.encode("latin-1"), expected.encode())
         if self.token and needs_token and not is_known:
             raise Refusal(401, "this server needs its token, as `Authorization: Bearer TOKEN`")

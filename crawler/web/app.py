@@ -14,10 +14,14 @@ from crawler.web.gate import Gate
 from crawler.web.jobs import Jobs, Refusal
 from crawler.web.pages import pages
 from crawler.web.routes import api
+from crawler.web.view_routes import view_routes
+from crawler.web.views import Views
 
 
-def create_app(folder: Path, access: Access, max_jobs: int, public_only: bool) -> FastAPI:
-    jobs = Jobs(folder, max_jobs, {"allow_private": False} if public_only else {})
+def create_app(
+    folder: Path, access: Access, max_jobs: int, public_only: bool, opened: str | None
+) -> FastAPI:
+    jobs = Jobs(folder, max_jobs, {"allow_private": False} if public_only else {}, opened)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -32,7 +36,9 @@ def create_app(folder: Path, access: Access, max_jobs: int, public_only: bool) -
     # FastAPI's own documentation pages load from a CDN.
     app = FastAPI(title="crawler", lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.jobs, app.state.public_only = jobs, public_only
+    app.state.views = Views()
     app.include_router(api)
+    app.include_router(view_routes)
     app.include_router(pages)
     app.add_exception_handler(Refusal, explain)
     app.add_exception_handler(CrawlerError, explain)

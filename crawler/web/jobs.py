@@ -15,10 +15,14 @@ from crawler.api.running import Crawl
 from crawler.errors import CrawlerError
 from crawler.files import write_atomically
 from crawler.jobs.job import Job
+from crawler.store import record, workers
+from crawler.store.connect import reading
 from crawler.store.locks import wait_until_free
 
 State = Literal["queued", "running", "stopping", "stopped", "finished", "failed"]
 MOST_QUEUED = 100
+# The id of the crawl that `serve --db` opens.
+OPENED = "db"
 ACTIVE = ("queued", "running", "stopping")
 _AFTER_RESTART: dict[State, State] = {"running": "queued", "stopping": "stopped"}
 
@@ -36,6 +40,8 @@ class Stored(BaseModel):
     created_at: float
     state: State = "queued"
     error: str | None = None
+    # What the next process does. An unfinished refresh goes on as a refresh.
+    action: Literal["run", "refresh"] = "run"
 
 
 @dataclass
@@ -45,7 +51,12 @@ class _Running:
 
 
 class Jobs:
-    def __init__(self, folder: Path, most_running: int, fixed_settings: dict[str, Any]) -> None:
+    """`opened` is a database from elsewhere. It is shown, but never crawled into or deleted."""
+
+    def __init__(
+        self, folder: Path, most_running: int, fixed_settings: dict[str, Any], opened: str | None
+    ) -> None:
+        self._opened = opened
         self._folder = folder.resolve()
         self._most_running, self._fixed = most_running, fixed_settings
         self._lock = threading.RLock()
@@ -67,15 +78,31 @@ class Jobs:
         for id in list(self._running):
             self._halt(id)
 
-    def database(self, job: Stored) -> Path:
-        return self._folder / job.id / "crawl.db"
+    def database(self, job: Stored) -> str:
+        if job.id == OPENED and self._opened:
+            return self._opened
+        return str(self._folder / job.id / "crawl.db")
 
     def all(self) -> list[Stored]:
         with self._lock:
             return sorted(self._jobs.values(), key=lambda job: -job.created_at)
 
+    def opened(self) -> Stored | None:
+        if not self._opened:
+            return None
+        with reading(self._opened) as db:
+            stored = record.read(db)
+            state: State = "running" if workers.living(db) else "stopped"
+        return Stored(
+            id=OPENED,
+            url=stored.settings["start_urls"][0],
+            settings={},
+            created_at=stored.started_at,
+            state="finished" if stored.phase == "finished" else state,
+        )
+
     def get(self, id: str) -> Stored:
-        if not (job := self._jobs.get(id)):
+        if not (job := self.opened() if id == OPENED else self._jobs.get(id)):
             raise Refusal(404, "there is no such crawl")
         return job
 
@@ -100,6 +127,14 @@ class Jobs:
         with self._lock:
             if job.state not in ("stopped", "failed"):
                 raise Refusal(409, f"this crawl is {job.state}")
+            self._set(job, "queued")
+            self._start_next()
+
+    def refresh(self, job: Stored) -> None:
+        with self._lock:
+            if job.state != "finished":
+                raise Refusal(409, f"this crawl is {job.state}")
+            job.action = "refresh"
             self._set(job, "queued")
             self._start_next()
 
@@ -142,8 +177,8 @@ class Jobs:
         error = None
         try:
             # After a restart, the old server's crawl may take a moment to let go of the database.
-            wait_until_free(str(self.database(job)))
-            crawl = self._running[job.id].crawl = Crawl(Job("run", values))
+            wait_until_free(self.database(job))
+            crawl = self._running[job.id].crawl = Crawl(Job(job.action, values))
             state = "finished" if crawl.wait().status().state == "finished" else "stopped"
         except CrawlerError as failure:
             error = str(failure).replace(f"{self._folder}/", "")

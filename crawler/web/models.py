@@ -29,8 +29,10 @@ class JobInfo(BaseModel):
     created_at: float
     state: State
     error: str | None
-    counts: dict[str, int] = Field(description="URLs by state")
-    pages_per_second: float
+    is_own: bool = Field(description="false for the crawl that `serve --db` has opened")
+    counts: dict[str, int] = Field(default={}, description="URLs by state")
+    pages_per_second: float = 0
+    down: list[str] = Field(default=[], description="hosts that have stopped answering")
 
 
 class SitemapPage(BaseModel):

@@ -2,23 +2,21 @@
 
 from collections.abc import Iterator
 from html import escape
-from importlib.resources import files
 from typing import Any
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse, Response
 
-from crawler.report.html import ASSETS
+from crawler.ui.report import ASSETS
 from crawler.web.jobs import Refusal
 
-_OWN = files("crawler.web") / "static"
-_FILES = {"style.css": ASSETS, "tree.js": ASSETS, "app.css": _OWN, "app.js": _OWN}
+_FILES = {file.name for file in ASSETS.iterdir() if file.name.endswith((".css", ".js"))}
 pages = APIRouter(include_in_schema=False)
 
 
 @pages.get("/")
 def home() -> Response:
-    return HTMLResponse((_OWN / "index.html").read_bytes())
+    return HTMLResponse((ASSETS / "serve.html").read_bytes())
 
 
 @pages.get("/static/{name}")
@@ -26,13 +24,15 @@ def static(name: str) -> Response:
     if name not in _FILES:
         raise Refusal(404, "there is no such file")
     media_type = "text/css" if name.endswith(".css") else "text/javascript"
-    return Response((_FILES[name] / name).read_bytes(), media_type=media_type)
+    return Response((ASSETS / name).read_bytes(), media_type=media_type)
 
 
 def _field(name: str, schema: dict[str, Any]) -> str:
     first = schema.get("anyOf", [schema])[0]
     kind = (
-        " | ".join(first.get("enum", [])) or first.get("type") or first["$ref"].rpartition("/")[2]
+        " | ".join(first.get("enum", []))
+        or first.get("type")
+        or first.get("$ref", "").rpartition("/")[2]
     )
     meaning = escape(schema.get("description", ""))
     return (
@@ -42,8 +42,8 @@ def _field(name: str, schema: dict[str, Any]) -> str:
 
 def _documentation(api: dict[str, Any]) -> Iterator[str]:
     yield '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>crawler API</title>'
-    yield '<link rel="stylesheet" href="/static/style.css"><h1>crawler API</h1>'
-    yield '<p>The same as OpenAPI: <a href="/openapi.json">/openapi.json</a></p>'
+    yield '<link rel="stylesheet" href="static/style.css"><h1>crawler API</h1>'
+    yield '<p>The same as OpenAPI: <a href="openapi.json">/openapi.json</a></p>'
     for path, operations in api["paths"].items():
         for method, operation in operations.items():
             yield f"<section><h2>{method.upper()} {path}</h2>"

@@ -256,3 +256,55 @@ CREATE VIEW json_ld AS
     -- One row for each JSON-LD object. A script that is not JSON has an `error`, and no `data`.
     SELECT f.url, j.position, j.type, j.data, j.error
     FROM json_ld_rows j JOIN frontier f ON f.id = j.page_id;
+
+CREATE TABLE page_facts (
+    -- What each page's markup declares.
+    page_id $int PRIMARY KEY,
+    description TEXT,
+    language TEXT,
+    headings TEXT NOT NULL,             -- JSON: the level and the text of each h1, h2 and h3
+    hreflang TEXT NOT NULL,             -- JSON: each language with its URL
+    facts TEXT NOT NULL                 -- JSON: all that the rules of the audit read
+);
+
+CREATE TABLE text_facts (
+    -- How each page's main text measures.
+    page_id $int PRIMARY KEY,
+    words INTEGER NOT NULL,
+    text_hash TEXT NOT NULL,
+    sketch TEXT NOT NULL                -- JSON: a MinHash, to find near duplicates by
+);
+
+CREATE TABLE audited_pages (
+    -- What the audit has worked out for each HTML page from the whole site.
+    page_id $int PRIMARY KEY,
+    not_indexable TEXT,                 -- why, or NULL if it is indexable
+    pagerank $real NOT NULL,            -- they add up to 1
+    duplicate_of $int                   -- the first page of its group of near duplicates
+);
+
+CREATE TABLE finding_rows (
+    -- One row for each fault on each page.
+    page_id $int NOT NULL,
+    rule TEXT NOT NULL,
+    severity TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    target TEXT                         -- the URL that it is about, if that is another one
+);
+
+CREATE VIEW page_audit AS
+    -- The facts of each HTML page. `crawler audit` fills this view and the next.
+    SELECT f.url, p.title, d.description, d.headings, d.language, t.words, d.hreflang,
+        CASE WHEN a.not_indexable IS NULL THEN 1 ELSE 0 END AS indexable, a.not_indexable,
+        a.pagerank, first.url AS duplicate_group
+    FROM audited_pages a
+    JOIN frontier f ON f.id = a.page_id
+    JOIN pages p ON p.id = f.id
+    LEFT JOIN page_facts d ON d.page_id = f.id
+    LEFT JOIN text_facts t ON t.page_id = f.id
+    LEFT JOIN frontier first ON first.id = a.duplicate_of;
+
+CREATE VIEW findings AS
+    -- One row for each fault on each page. `severity` is error, warning or notice.
+    SELECT f.url, r.rule, r.severity, r.detail
+    FROM finding_rows r JOIN frontier f ON f.id = r.page_id;

@@ -17,9 +17,14 @@ import json, os, sys
 sys.path[:], database, names = json.load(sys.stdin)
 from crawler.processes import leave_with
 leave_with(os.getppid())
-from crawler.analyze.current import analyse_in_child
+from crawler.jobs.analysis import analyse_in_child
 analyse_in_child(database, names)
 """
+
+
+# The audit is no part that reads pages one by one. It is made from these, and the crawl's graph.
+AUDIT = "audit"
+_READ_BY_THE_AUDIT = ("page_facts", "text_facts", "json_ld_rows")
 
 
 def _silent(done: int, total: int) -> None:
@@ -58,10 +63,16 @@ def _state(db: Database, name: str) -> str:
     return f"{analysis.moment(db)} {json.dumps(items)}"
 
 
+def is_up_to_date(db: Database, names: Collection[str]) -> bool:
+    return not _outdated(db, names)
+
+
 def _outdated(db: Database, names: Collection[str]) -> dict[str, str]:
     """Each with the state that it should have."""
     if not names:
         return {}
+    if AUDIT in names:
+        names = [*names, *_READ_BY_THE_AUDIT]
     stored = analysis.read_state(db)
     wanted = {name: _state(db, name) for name in names}
     return {name: state for name, state in wanted.items() if stored.get(name) != state}
@@ -79,7 +90,9 @@ def _bring_up_to_date(
     from crawler.config.model import usable_cores
 
     settings = record.read(db).settings
-    if not settings["store_bodies"] and analysis.pages_without_bodies(db):
+    # Without bodies, a report still has the links.
+    needs_bodies = not outdated.keys() <= set(_READ_BY_THE_AUDIT)
+    if needs_bodies and not settings["store_bodies"] and analysis.pages_without_bodies(db):
         raise CrawlerError(
             "this needs the pages' bodies, and the crawl kept none. "
             "`crawler refresh --store-bodies` fetches them"
@@ -92,5 +105,9 @@ def _bring_up_to_date(
         db.prepare_for_crawling()
         for parts in parts_named(outdated, settings):
             Pass(db, parts).run(len(usable_cores()) if may_fork else 1, progress)
+        if AUDIT in outdated:
+            from crawler.audit.run import store_audit
+
+            store_audit(db)
         with db.write():
             analysis.write_state(db, outdated)

@@ -1,0 +1,1 @@
+"""Judges a crawled site by rules, from its graph and the facts of its pages."""

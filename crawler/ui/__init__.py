@@ -1,0 +1,1 @@
+"""The interface to a crawl: one for the HTML report and for `crawler serve`."""
