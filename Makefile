@@ -6,7 +6,7 @@ BIOME := npx --yes @biomejs/biome@2.6.12
 SMOKE_TESTS := api commit fetch_policy headers parsing wire
 
 .PHONY: run install test lint format rules lock wheel-check oldest-check bench bench-scale bench-web bench-store \
-	bench-interfaces chaos image up down
+	bench-interfaces replay chaos image up down
 
 # Crawls the example site, or URL, and prints its tree. It keeps to a database of its own.
 run: .venv/installed
@@ -75,6 +75,9 @@ bench-store: .venv/installed-dev
 bench-interfaces: .venv/installed-dev
 	$(BIN)/python -m benchmarks.interfaces
 
+replay: .venv/installed .tools/pywb/bin/wayback
+	$(BIN)/python -m benchmarks.replay --pywb .tools/pywb/bin
+
 chaos: .venv/installed
 	$(BIN)/python -m benchmarks.chaos
 
@@ -108,3 +111,7 @@ $(PEERS)/scrapy: benchmarks/peers/requirements.txt
 .tools/crawl4ai/bin/crwl:
 	$(PYTHON) -m venv .tools/crawl4ai
 	.tools/crawl4ai/bin/pip install --quiet crawl4ai==0.9.6
+
+.tools/pywb/bin/wayback:
+	$(PYTHON) -m venv .tools/pywb
+	.tools/pywb/bin/pip install --quiet pywb==2.10.0 'setuptools<80'

@@ -122,7 +122,7 @@ def assign_names(saved: Iterable[Saved], is_foreign: Callable[[str], bool]) -> d
 
 
 def _is_same(one: Saved, other: Saved) -> bool:
-    has_links = one.content_type in (*HTML_TYPES, "text/css")
+    has_links = one.is_stored or one.content_type in (*HTML_TYPES, "text/css")
     same_place = directory_of(one.url) == directory_of(other.url) or not has_links
     same_content = (one.content_hash, one.content_type) == (other.content_hash, other.content_type)
     return same_place and same_content

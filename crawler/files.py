@@ -1,7 +1,8 @@
 """Files on the user's disk: lists that they wrote, results, and a mirror's staging folder."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from crawler.errors import CrawlerError, SettingsError
@@ -39,15 +40,16 @@ def make_folder(folder: Path) -> None:
         raise CrawlerError(f"cannot make the folder {folder}: {error.strerror}") from None
 
 
-def write_atomically(path: Path, pieces: Iterable[str]) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives the path to write to. The file takes its place only once it is whole."""
     # A device or a pipe, such as /dev/stdout, cannot be replaced.
     in_place = path.exists() and not path.is_file()
     final = path if in_place else path.resolve()
     draft = path if in_place else final.with_name(f".{final.name}.{os.getpid()}.tmp")
     try:
         try:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                file.writelines(pieces)
+            yield draft
             if not in_place:
                 draft.replace(final)
         finally:
@@ -55,3 +57,8 @@ def write_atomically(path: Path, pieces: Iterable[str]) -> None:
                 draft.unlink(missing_ok=True)
     except OSError as error:
         raise CrawlerError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_atomically(path: Path, pieces: Iterable[str]) -> None:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(pieces)

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Generic, Literal, NamedTuple, TypeGuard, TypeVar
 
 from crawler.links import Link, Links
+from crawler.payloads import Payload
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 UNREACHED = 2**31 - 1
@@ -80,6 +81,8 @@ class PageTask(Task):
     deferrals: int = 0
     # The family of the suspect that first linked to it.
     leader: int | None = None
+    # For an asset, the page or stylesheet that first used it.
+    referrer: str | None = None
     old_status: int | None = None
     old_hash: str | None = None
     old_title: str | None = None
@@ -147,6 +150,8 @@ class Rendering:
     # Those that its markup lacks.
     links: list[Link] = field(default_factory=list)
     losses: list[Loss] = field(default_factory=list)
+    # For an archive, the page as it was sent.
+    payload: Payload | None = None
 
 
 @dataclass(slots=True)
@@ -176,6 +181,12 @@ class FetchedPage:
     links: Links = field(default_factory=Links)
     # The part of the outcome's `elapsed` that was our own parsing.
     held_up: float = 0
+    # For an archive, its body as it was sent, unless that is `compressed`.
+    payload: Payload | None = None
+
+    @property
+    def payload_hash(self) -> str | None:
+        return self.payload.hash if self.payload else None
 
 
 @dataclass(slots=True)

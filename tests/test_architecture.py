@@ -11,7 +11,7 @@ from benchmarks.harness import ROOT
 # Any part may import these, and they import only each other.
 BASICS = {
     *("config", "errors", "files", "links", "logs", "model", "patterns", "plugins", "processes"),
-    *("decoding", "file_names", "folder", "helpers", "text", "urls", "words"),
+    *("decoding", "file_names", "folder", "helpers", "payloads", "text", "urls", "words"),
 }
 MAY_IMPORT = {
     **dict.fromkeys([*BASICS, "parse", "policy", "fetch", "browser"], ()),
@@ -25,7 +25,7 @@ MAY_IMPORT = {
     "jobs": {"analyze", "audit", "engine", "mirror", "parse", "policy", "report", "store"},
     "api": {"analyze", "jobs", "report", "store"},
     "web": {"analyze", "api", "fetch", "jobs", "parse", "report", "store", "ui"},
-    "cli": {"audit", "engine", "jobs", "report", "store", "web"},
+    "cli": {"audit", "engine", "jobs", "mirror", "report", "store", "web"},
 }
 LIBRARY_HOMES = {
     "sqlalchemy": "store",

@@ -29,7 +29,7 @@ def document(markup):
         ("<div><template shadowrootmode=open><p>shadow</template></div>", "div p", ["shadow"]),
         ("<svg viewBox='0 1'><clipPath id=c /></svg>", "svg::attr(viewbox)", ["0 1"]),
         ("<input checked>", "input::attr(checked)", ["checked"]),
-        ("<o:p @click=x {a}=1 a\"b=2>a b<x'y>c", "//*[name()='o:p']", ["a bc"]),
+        ("<o:p @click=x {a}=1 a\"b=2>a b<x'y>c", "//*[name()='o:p']", ["a b c"]),
         ("<div>" * 2000 + "<p>deep", "p", ["deep"]),
         ("", "count(//p)", ["0"]),
     ],

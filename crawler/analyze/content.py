@@ -7,8 +7,8 @@ from crawler.analyze.template import Template
 from crawler.parse.tree import Element, Tree, remove, text_of
 
 _NOT_TEXT = (
-    "script", "style", "title", "noscript", "svg", "iframe", "button", "select", "textarea", "input",
-    "canvas", "video", "audio", "object",
+    "script", "style", "title", "noscript", "svg", "iframe", "button", "select", "textarea",
+    "input", "canvas", "video", "audio", "object",
 )  # fmt: skip
 _MAIN = etree.XPath("descendant::main | descendant::*/@role[. = 'main']/..")
 _INERT_TEMPLATES = etree.XPath("descendant::template[not(@shadowrootmode)]")

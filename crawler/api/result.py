@@ -154,7 +154,7 @@ class Result:
         chosen = ReportOptions(**options)
         with self._reading_for(format, chosen) as db:
             pieces = render(db, format, chosen, Path(output), as_file=True)
-            if not FORMATS[format].is_folder:
+            if not FORMATS[format].writes_output:
                 write_atomically(Path(output), pieces)
 
     def _reading_for(self, format: str, options: ReportOptions) -> AbstractContextManager[Database]:

@@ -61,8 +61,8 @@ class View:
     passing_links: list[tuple[str, str]] = field(default_factory=list)
     # Where a script sent the browser.
     left_for: str | None = None
-    # Each URL that it loaded, with its kind, even if the tab had it from an earlier page.
-    loaded: dict[str, str] = field(default_factory=dict)
+    # Each URL that it asked to GET, even if the tab had it from an earlier page.
+    loaded: set[str] = field(default_factory=set)
     sockets: list[str] = field(default_factory=list)
     has_more_below: bool = False
     has_open_requests: bool = False
@@ -234,8 +234,8 @@ class Tab:
             elif event["loaderId"] == visit.loader and event["request"]["url"].startswith("http"):
                 visit.open.add(event["requestId"])
                 visit.events += 1
-                if event["request"]["method"] == "GET":
-                    visit.view.loaded[event["request"]["url"]] = event.get("type", "")
+                if _is_file_of_the_page(event):
+                    visit.view.loaded.add(event["request"]["url"])
         elif name in ("Network.loadingFinished", "Network.loadingFailed"):
             if event["requestId"] in visit.open:
                 visit.open.remove(event["requestId"])
@@ -302,3 +302,10 @@ def _note_answered(visit: _Visit, answering: Future[None]) -> None:
     with visit.changed:
         visit.answering.discard(answering)
         visit.changed.notify()
+
+
+def _is_file_of_the_page(event: Message) -> bool:
+    kind = event.get("type")
+    is_browsers_own = kind == "Other" and event["request"]["url"].endswith("/favicon.ico")
+    is_file = kind not in ("EventSource", "Ping")
+    return event["request"]["method"] == "GET" and is_file and not is_browsers_own

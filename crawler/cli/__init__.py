@@ -23,6 +23,7 @@ COMMANDS = {
     "extract": "Apply selectors to a finished crawl.",
     "analyze": "Fill the views of text, records and findings, for SQL.",
     "mirror": "Make a copy of a site that browses offline.",
+    "browse": "Serve a mirror on this machine.",
     "refresh": "Crawl again, downloading only what changed.",
     "diff": "Show what changed since the last crawl, or between two.",
     "copy": "Copy a crawl between SQLite and PostgreSQL.",

@@ -39,7 +39,7 @@ def command(database: str, output: Path | None, format: str, **given: Any) -> No
     options = ReportOptions(**given)
     with reading_analysed(database, parts_for(format, options)) as db:
         pieces = render(db, format, options, output, as_file=is_to_a_file(output))
-        if FORMATS[format].is_folder:
+        if FORMATS[format].writes_output:
             say("".join(pieces).strip())
         else:
             write(pieces, output)

@@ -77,6 +77,8 @@ def build_settings(values: Mapping[str, Any]) -> Settings:
         settings = Settings.model_validate(given)
     except ValidationError as error:
         raise SettingsError("; ".join(map(_explain, error.errors()))) from None
+    if settings.archive:
+        settings = settings.model_copy(update={"assets": True, "store_bodies": True})
     if sum(map(is_folder, settings.start_urls)) > 1:
         raise SettingsError("start_urls: one crawl can read only one folder")
     return settings

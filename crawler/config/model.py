@@ -272,6 +272,9 @@ class Settings(BaseModel):
     )
 
     store_bodies: bool = _setting(True, "keep HTML and CSS bodies in the database", READING)
+    archive: bool = _setting(
+        False, "keep every body, assets included, for a WARC or WACZ file", WEB | READING
+    )
     extract: dict[str, str] = _setting(
         {}, "values to store, as 'name: CSS or XPath selector'", WEB | READING
     )

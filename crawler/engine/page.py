@@ -27,7 +27,7 @@ from crawler.parse.html import TREE_LIMIT
 from crawler.policy.refusals import symptom_of, why_refused
 from crawler.policy.scope import Scope
 from crawler.text import printable
-from crawler.urls import host_of
+from crawler.urls import host_of, origin_of, without_route
 
 _MOST_RENEWAL_REDIRECTS = 4
 # Some servers add this as they compress, and then know the ETag only without it.
@@ -60,7 +60,7 @@ class PageAttempts:
             # Other crawls are spared these modules.
             from crawler.engine.rendering import Renderer
 
-            self._renderer = Renderer(components.settings, components.browser, sender)
+            self._renderer = Renderer(components, components.browser, sender)
 
     def fetch(self, task: PageTask, slot: Slot) -> Outcome[PageTask] | Unparsed:
         """An ordinary HTML page is left for `parse`. Anything else is read here, as it arrives."""
@@ -76,7 +76,7 @@ class PageAttempts:
         if not (conditions or (renderer and renderer.is_sure_of(task))):
             conditions = _conditions(task)
         rendering = None
-        with closing(self._sender.send(slot, task.url, conditions)) as response:
+        with closing(self._sender.send(slot, task.url, conditions | _referer(task))) as response:
             self._log.debug("fetched", url=task.url, status=response.status)
             if download and range_headers and response.status in (200, 416):
                 download.discard()
@@ -148,6 +148,15 @@ class PageAttempts:
             except Refused:
                 return False
         return False
+
+
+def _referer(task: PageTask) -> dict[str, str]:
+    """By a browser's default policy: other origins learn only ours, and http nothing of https."""
+    referrer = task.referrer
+    if not referrer or (referrer.startswith("https:") and task.url.startswith("http:")):
+        return {}
+    is_same_origin = origin_of(referrer) == origin_of(task.url)
+    return {"Referer": without_route(referrer) if is_same_origin else origin_of(referrer) + "/"}
 
 
 def _conditions(task: PageTask) -> dict[str, str]:

@@ -117,6 +117,9 @@ class PageRequests:
         self._slot = slot
         self._may_retry = may_retry
         self._count = 0
+        # The URLs that it has asked to GET, and those that were refused since they act.
+        self.fetched: set[str] = set()
+        self.unsafe: set[str] = set()
         self.losses: dict[Loss, None] = {}
         # Set if the page should be tried again, since it is not the page without this.
         self.failure: BaseException | None = None
@@ -135,12 +138,16 @@ class PageRequests:
         try:
             answer = self._shared_or_fetched(url, asked)
         except Refused as refusal:
+            if refusal.reason == "unsafe":
+                self.unsafe.add(url)
             self.note_loss(url, str(refusal), _FLAGS.get(refusal.reason))
         except PageError as error:
             self._note_failure(url, error)
         except BaseException as error:
             self.failure = error
         else:
+            if asked.method == "GET":
+                self.fetched.add(url)
             if answer.status >= 400:
                 self.note_loss(url, f"it answered {answer.status}")
             return answer

@@ -159,6 +159,7 @@ class Pool:
             self._finished.append(outcome)
             if page := outcome.page:
                 self._finished_bytes += len(page.compressed or b"")
+                self._finished_bytes += page.payload.size if page.payload else 0
                 self._finished_bytes += _BYTES_A_LINK * len(page.links)
                 self._finished_bytes += _BYTES_AN_ANCHOR * len(page.parsed.anchors or ())
             # Other workers must hear of a pause or of new rules at once.

@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 
 from pydantic_core import to_json
 
@@ -16,6 +17,7 @@ from crawler.model import HTML_TYPES, FetchedPage, PageTask, Rendering, Revalida
 from crawler.parse.document import Document, Parser
 from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, reading_headers
 from crawler.parse.sitemap import SITEMAP_ROOT, parse_sitemap
+from crawler.payloads import Payload
 from crawler.policy.evidence import FILE_SAMPLE, file_evidence, page_evidence
 from crawler.policy.refusals import is_named_as_login
 from crawler.policy.routes import give_routes_their_urls
@@ -24,6 +26,8 @@ from crawler.urls import drop_parameters, host_of, without_route
 
 # The bytes that tell what an unlabelled body is.
 _SNIFFED = 4096
+# A larger script or drawing is saved unread.
+_LARGEST_RESOURCE = 16 << 20
 _UNLABELLED = (None, "unknown/unknown", "application/unknown", "*/*")
 _HTML_START = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:<!--|<(?:!doctype html|html|head|script|iframe|h1|div|font|table"
@@ -89,9 +93,14 @@ class Reader:
                     return None
             elif download:
                 self._save(response, page, download)
+            elif self._is_archived(task, page):
+                self._keep_for_archive(response, page)
             apply_headers(page, address, response.header_lines)
             if rendering and rendering.links:
                 page.links.extend(Links(rendering.links))
+                page.links.drop_repeats()
+        elif self._is_archived(task, page):
+            self._keep_for_archive(response, page)
         self._finish(task, page)
         return page
 
@@ -132,7 +141,24 @@ class Reader:
                 return parse_sitemap
         if parser := self._components.parsers.get(page.content_type or ""):
             return parser if page.in_scope or self._is_needed_style(task, page) else None
+        if parser := self._resource_parser(task, response, page):
+            return parser
         return parse_sitemap if self._may_be_sitemap(task, page) else None
+
+    def _resource_parser(
+        self, task: PageTask, response: Response, page: FetchedPage
+    ) -> Parser | None:
+        """A copy needs what its scripts, drawings and manifests name."""
+        if not (self._components.staging or self._is_archived(task, page)):
+            return None
+        from crawler.parse.resources import parse_resource, resource_kind
+
+        kind = resource_kind(page.content_type, task.url)
+        is_small = (response.length or 0) <= min(_LARGEST_RESOURCE, self._settings.max_size)
+        return partial(parse_resource, kind) if kind and is_small else None
+
+    def _is_archived(self, task: PageTask, page: FetchedPage) -> bool:
+        return self._settings.archive and (page.in_scope or bool(task.roles & Role.ASSET))
 
     def _is_needed_style(self, task: PageTask, page: FetchedPage) -> bool:
         is_wanted = self._settings.external_assets or self._scope.covers_host(host_of(task.url))
@@ -149,17 +175,25 @@ class Reader:
         )
 
     def _save(self, response: Response, page: FetchedPage, download: Download) -> None:
+        page.size, page.content_hash = download.save(response, *self._file_limit(response))
+
+    def _keep_for_archive(self, response: Response, page: FetchedPage) -> None:
+        page.payload = Payload(limited(response.chunks, *self._file_limit(response)))
+        page.size = page.payload.size
+        if page.status < 300:
+            page.content_hash = page.payload.hash
+
+    def _file_limit(self, response: Response) -> tuple[int, str]:
+        """The most bytes, and that setting's name."""
         # The small limit for what is compressed keeps a bomb off the disk.
-        limit = "max_size" if "content-encoding" in response.headers else "max_file_size"
-        page.size, page.content_hash = download.save(
-            response, getattr(self._settings, limit), limit
-        )
+        setting = "max_size" if "content-encoding" in response.headers else "max_file_size"
+        return getattr(self._settings, setting), setting
 
     def _parse(self, task: PageTask, response: Response, page: FetchedPage, parser: Parser) -> bool:
         """False if the page is the same as last time."""
         settings = self._settings
-        is_mirrored = self._components.staging is not None
-        keep = is_mirrored or (settings.store_bodies and parser is not parse_sitemap)
+        is_copied = self._components.staging is not None or settings.archive
+        keep = is_copied or (settings.store_bodies and parser is not parse_sitemap)
         body = Body(limited(response.chunks, settings.max_size, "max_size"), keep)
         chunks: Iterator[bytes] = body.chunks
         is_read_alike = (task.old_status, task.old_reading_headers) == (
@@ -206,13 +240,14 @@ class Reader:
 
 
 def _note_rendering(page: FetchedPage, rendering: Rendering) -> None:
+    page.payload = rendering.payload
     page.script_kind = rendering.script_kind
     page.rendering = rendering.result
     if rendering.losses:
         page.losses = to_json(rendering.losses).decode()
     if rendering.result == "added":
         # An equal body is then not enough to call the page unchanged.
-        besides_body = zlib.crc32(to_json([rendering.links, rendering.losses]))
+        besides_body = zlib.crc32(to_json([rendering.links, rendering.losses, page.payload_hash]))
         page.reading_headers = f"{page.reading_headers}\n{besides_body}"
 
 

@@ -4,10 +4,12 @@ import threading
 from contextlib import closing, nullcontext
 from dataclasses import replace
 
+from w3lib.encoding import html_encoding
+
 from crawler.browser.tab import Answer, View
 from crawler.browser.tabs import Tabs
-from crawler.config.model import Settings
 from crawler.decoding import limited
+from crawler.engine.components import Components
 from crawler.engine.page_requests import PageRequests, SharedFiles
 from crawler.engine.scheduler import Slot
 from crawler.engine.sender import Sender
@@ -18,9 +20,12 @@ from crawler.parse.document import Document
 from crawler.parse.html import parse_html
 from crawler.parse.resolver import Resolver
 from crawler.parse.rules import LONGEST_LINK_TEXT
+from crawler.parse.shell import is_shell
+from crawler.parse.tree import Tree
+from crawler.payloads import Payload
 from crawler.policy.script_kinds import Sampler, has_gained, script_kind
 from crawler.text import printable
-from crawler.urls import without_route
+from crawler.urls import normalize, without_route
 
 _RENDERED_TYPE = "text/html; charset=utf-8"
 _SEEN_BY_THE_PAGE = ("content-type", "set-cookie")
@@ -31,8 +36,9 @@ _MOST_LOSSES = 20
 class Renderer:
     """Owns a worker's browser, and the choice of the pages that go through it."""
 
-    def __init__(self, settings: Settings, program: str, sender: Sender) -> None:
-        self._settings = settings
+    def __init__(self, components: Components, program: str, sender: Sender) -> None:
+        self._settings = settings = components.settings
+        self._is_mirror = components.staging is not None
         self._sender = sender
         self._tabs = Tabs(program, settings)
         self._shared = SharedFiles()
@@ -60,7 +66,7 @@ class Renderer:
             drawn = _with_body(response, self._draw(task, slot, response, rendering))
         if is_sure or self._has_gained(task, response, drawn, rendering):
             self._sampler.note_gain(kind)
-            return drawn, rendering
+            return self._to_keep(task, response, drawn, rendering), rendering
         return response, Rendering(kind, "nothing", losses=rendering.losses)
 
     def _draw(self, task: PageTask, slot: Slot, response: Response, rendering: Rendering) -> bytes:
@@ -80,17 +86,41 @@ class Renderer:
             requests.note_loss("", "the page kept making requests", "a higher --deadline")
         rendering.losses = sorted(requests.losses, key=str)[:_MOST_LOSSES]
         rendering.links = _links_of(task.url, view)
+        if self._is_mirror or settings.archive:
+            loaded = filter(None, map(normalize, sorted({*view.loaded, *requests.fetched})))
+            rendering.links += (Link(url, "asset") for url in loaded if url not in requests.unsafe)
         return f"<!DOCTYPE html>\n{view.markup}".encode(errors="replace")
+
+    def _to_keep(
+        self, task: PageTask, sent: Response, drawn: Response, rendering: Rendering
+    ) -> Response:
+        if self._settings.archive:
+            rendering.payload = Payload(sent.chunks)
+        if not self._is_mirror:
+            return drawn
+        # In a copy the scripts run again, and expect the page as it was sent. But an empty shell
+        # would show nothing from a file.
+        body = b"".join(sent.chunks)
+        if is_shell(Tree(body, html_encoding(sent.headers["content-type"], body))):
+            return drawn
+        rendering.links += self._parse(task, drawn).links
+        return sent
 
     def _has_gained(
         self, task: PageTask, sent: Response, drawn: Response, rendering: Rendering
     ) -> bool:
-        def parse(response: Response) -> Parsed:
-            content_type = response.headers["content-type"]
-            chunks = iter(response.chunks)
-            return parse_html(Document(task.url, content_type, chunks, self._settings, True))
+        before = self._parse(task, sent)
+        if self._is_mirror or self._settings.archive:
+            # For a copy, a file that only a script names is a gain too.
+            named = {link.url for link in before.links}
+            if any(link.kind == "asset" and link.url not in named for link in rendering.links):
+                return True
+        return has_gained(task.url, before, self._parse(task, drawn), rendering.links)
 
-        return has_gained(task.url, parse(sent), parse(drawn), rendering.links)
+    def _parse(self, task: PageTask, response: Response) -> Parsed:
+        content_type = response.headers["content-type"]
+        url = without_route(task.url)
+        return parse_html(Document(url, content_type, iter(response.chunks), self._settings, True))
 
 
 def _with_body(response: Response, body: bytes) -> Response:

@@ -41,6 +41,8 @@ def components_for(job: Job, values: Mapping[str, Any], mirror: str | None) -> C
         raise SettingsError(
             "a mirror needs a SQLite file and store_bodies, and cannot use external"
         )
+    if mirror and settings.archive:
+        raise SettingsError("a mirror cannot be an archive too; use `crawler run --archive`")
     if settings.items:
         from crawler.analyze.records import Items
 

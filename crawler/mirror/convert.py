@@ -1,4 +1,4 @@
-"""Rewrites a page or stylesheet so that it works from file://."""
+"""Rewrites a page, stylesheet, script, SVG file or manifest so that it works in the copy."""
 
 import posixpath
 import re
@@ -8,9 +8,11 @@ from urllib.parse import quote
 
 from w3lib.encoding import html_body_declared_encoding, read_bom, to_unicode
 
+from crawler.model import HTML_TYPES
 from crawler.parse.css import css_encoding
-from crawler.parse.markup import base_hrefs, rewrite_css, rewrite_html
+from crawler.parse.markup import Replacer, base_hrefs, rewrite_css, rewrite_html
 from crawler.parse.resolver import PADDING, Resolver, base_url
+from crawler.parse.resources import resource_kind, rewrite_resource
 from crawler.store.queries import Entry
 from crawler.urls import drop_parameters
 
@@ -40,19 +42,25 @@ class Converter:
         self._ignored_params = ignored_params
 
     def convert(self, page: Entry, body: bytes, path: str) -> bytes:
+        if kind := resource_kind(page.content_type, page.url):
+            return rewrite_resource(kind, body, self._replacer(page.url, page.url, "utf-8", path))
         encoding = page.encoding or "utf-8"
-        text = to_unicode(body, encoding)
-        is_css = page.content_type == "text/css"
-        if is_css:
-            base = page.url
-            resolver = Resolver(base)
-        else:
+        if page.content_type == "text/css":
+            replace = self._replacer(page.url, page.url, "utf-8", path)
+            return _encode_css(rewrite_css(to_unicode(body, encoding), replace), body, encoding)
+        if page.content_type in HTML_TYPES:
+            text = to_unicode(body, encoding)
             base = base_url(page.url, base_hrefs(text))
-            resolver = Resolver(base, encoding)
+            replace = self._replacer(page.url, base, encoding, path)
+            return _encode_html(rewrite_html(text, replace), body, encoding)
+        return body
+
+    def _replacer(self, url: str, base: str, encoding: str, path: str) -> Replacer:
+        resolver = Resolver(base, encoding)
         directory = posixpath.dirname(path)
         # The new address for each old one, or None to keep it.
         known: dict[str, str | None] = {}
-        if base == page.url:
+        if base == url:
             # A link such as "#top" works as it is.
             known[""] = None
 
@@ -68,9 +76,7 @@ class Converter:
                 return new
             return new + mark + fragment
 
-        if is_css:
-            return _encode_css(rewrite_css(text, replace), body, encoding)
-        return _encode_html(rewrite_html(text, replace), body, encoding)
+        return replace
 
     def _address_for(self, url: str | None, directory: str) -> str | None:
         if url is None:

@@ -10,7 +10,6 @@ from crawler.files import staged_file
 from crawler.helpers import in_helpers
 from crawler.mirror.convert import Converter
 from crawler.mirror.plan import Order
-from crawler.model import HTML_TYPES
 from crawler.store import queries
 from crawler.store.connect import connect
 
@@ -31,7 +30,7 @@ class Renderer:
             pages = queries.entries_by_id(db, by_id)
             for id, content in queries.bodies(db, list(by_id)):
                 order, page = by_id[id], pages[id]
-                if self.converter and page.content_type in (*HTML_TYPES, "text/css"):
+                if self.converter:
                     content = self.converter.convert(page, content, order.path)
                 digest = hashlib.sha256(content).hexdigest()
                 staged = staged_file(self.staging, id, digest)

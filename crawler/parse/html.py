@@ -31,7 +31,7 @@ def _xpath(path: str) -> etree.XPath:
 
 
 _IDS = _xpath("/descendant::*/@id")
-_HOLDERS_OF_URLS = _xpath("|".join(f"/descendant::*/@{name}/.." for name in ANY_TAG_ATTRIBUTES))
+_HOLDERS_OF = {name: _xpath(f"/descendant::*/@{name}/..") for name in ANY_TAG_ATTRIBUTES}
 _VISIBLE_TEXTS = _xpath("//text()[not(parent::script or parent::style)]")
 _READABLE_TEXTS = _xpath(".//text()[not(parent::script or parent::style or parent::option)]")
 
@@ -81,9 +81,10 @@ def _scan(document: Document, tree: Tree) -> Scan:
 
     for element in root.iter(_OTHER_TAGS):
         _add_element(scan, element)
-    for element in _HOLDERS_OF_URLS(root):
-        if element.tag not in MEANINGFUL_TAGS:
-            scan.add(element.tag, element.attrib)
+    for name, holders in _HOLDERS_OF.items():
+        for element in holders(root) if tree.may_mention(name) else ():
+            if element.tag not in MEANINGFUL_TAGS:
+                scan.add(element.tag, element.attrib)
     if document.wants_text:
         scan.visible_text = "\n".join(_VISIBLE_TEXTS(root))
     return scan
@@ -103,6 +104,8 @@ def _add_element(scan: Scan, element: Element) -> None:
         if "http-equiv" in attributes:
             scan.in_noscript = next(element.iterancestors("noscript"), None) is not None
         scan.add(tag, attributes)
+        if tag == "script" and element.text:
+            scan.add_script(attributes.get("type", ""), element.text)
 
 
 def _link_text(link: Element) -> str:

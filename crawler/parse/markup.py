@@ -9,6 +9,7 @@ import html
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from html.entities import html5
+from urllib.parse import quote
 
 from crawler.links import Span
 from crawler.parse.css import css_urls
@@ -20,7 +21,9 @@ from crawler.parse.rules import (
     MOST_INNER_PAGES,
     UNFOLLOWED_ATTRIBUTES,
     attribute_urls,
+    holds_css,
 )
+from crawler.parse.scripts import inline_script_urls
 from crawler.parse.syntax import FOREIGN_ROOTS, RAW_TEXT_TAGS, Context, html_name
 
 # Given an href and its position, returns what to put in its place, or None to keep it.
@@ -82,6 +85,7 @@ _END_TAGS = {tag: re.compile(rf"</{tag}[{_SPACE}/>]", _FLAGS) for tag in RAW_TEX
 _SCRIPT_MARK = re.compile(rf"<!(?=--)|-->|</?script[{_SPACE}/>]", _FLAGS)
 _ENTITY = re.compile(r"&(?:\#x[0-9a-f]{1,12};?|\#\d{1,12};?|([a-z\d]++(?:;|(?!=))))", _FLAGS)
 _CSS_UNSAFE = re.compile(r"""[\s"'()\\<]""")
+_STRING_UNSAFE = re.compile(r"""["'`\\<{]""")
 _BASE = re.compile(r"<[bB][aA][sS][eE][\s/]")
 
 
@@ -230,6 +234,20 @@ def rewrite_css(text: str, replace: Replacer, offset: int = 0) -> str:
     return _apply(text, _span_edits(css_urls(text), replace, offset, is_css=True))
 
 
+def rewrite_script(text: str, spans: Iterable[Span], replace: Replacer, offset: int = 0) -> str:
+    """For URLs in strings of JavaScript or JSON."""
+
+    def as_string(href: str, position: int) -> str | None:
+        new = replace(href, position)
+        if new is None:
+            return None
+        new = _STRING_UNSAFE.sub(lambda character: quote(character[0]), new)
+        # Without it, a module's name would be one for an import map.
+        return new if new.startswith(("/", "./", "../", "http://", "https://")) else f"./{new}"
+
+    return _apply(text, _span_edits(spans, as_string, offset, is_css=False))
+
+
 def rewrite_html(text: str, replace: Replacer, offset: int = 0, depth: int = 0) -> str:
     """Also removes what would keep rewritten links from working: <base href> and integrity."""
     edits: list[_Edit] = []
@@ -238,6 +256,8 @@ def rewrite_html(text: str, replace: Replacer, offset: int = 0, depth: int = 0) 
             edits += _attribute_edits(tag, replace, offset)
             if tag.name == "style":
                 edits.append(_stylesheet_edit(text, tag, replace, offset))
+            elif tag.name == "script":
+                edits.append(_script_edit(text, tag, replace, offset))
             elif tag.name == "iframe" and depth < MOST_INNER_PAGES:
                 edits += _inner_page_edits(tag, replace, offset, depth + 1)
             continue
@@ -260,7 +280,7 @@ def _attribute_edits(tag: _Tag, replace: Replacer, offset: int) -> list[_Edit]:
     edits = []
     for name, found in spans.items():
         start = offset + tag.value_start(name)
-        changes = _span_edits(found, replace, start, is_css=name == "style")
+        changes = _span_edits(found, replace, start, is_css=holds_css(name, tag.values[name]))
         if changes:
             edits.append(tag.change(name, _apply(tag.values[name], changes)))
     if tag.name == "base":
@@ -277,6 +297,12 @@ def _inner_page_edits(tag: _Tag, replace: Replacer, offset: int, depth: int) -> 
         return []
     new = rewrite_html(page, replace, offset + tag.value_start(INNER_PAGE_ATTRIBUTE), depth)
     return [] if new == page else [tag.change(INNER_PAGE_ATTRIBUTE, new)]
+
+
+def _script_edit(text: str, tag: _Tag, replace: Replacer, offset: int) -> _Edit:
+    code = text[tag.end : tag.text_end]
+    spans = inline_script_urls(tag.values.get("type", ""), code)
+    return (tag.end, tag.text_end, rewrite_script(code, spans, replace, offset + tag.end))
 
 
 def _stylesheet_edit(text: str, tag: _Tag, replace: Replacer, offset: int) -> _Edit:

@@ -15,7 +15,9 @@ from crawler.parse.robots import PRODUCT_TOKEN
 
 Attributes = Mapping[str, str]
 
-_LAZY = {"data-src": "asset", "data-srcset": "asset"}
+_LAZY = dict.fromkeys(
+    ["data-src", "data-srcset", "data-lazy-src", "data-lazy-srcset", "data-original"], "asset"
+)
 _SVG_REFERENCE = {"href": "asset", "xlink:href": "asset"}
 # For each tag, the attributes that hold URLs, and the kind of edge that each makes.
 _URL_ATTRIBUTES: dict[str, dict[str, str]] = {
@@ -26,7 +28,7 @@ _URL_ATTRIBUTES: dict[str, dict[str, str]] = {
     "embed": {"src": "asset"},
     "feimage": _SVG_REFERENCE,
     "frame": {"src": "frame"},
-    "iframe": {"src": "frame"},
+    "iframe": {"src": "frame", "data-src": "frame", "data-lazy-src": "frame"},
     "image": _SVG_REFERENCE,
     "img": {"src": "asset", "srcset": "asset", **_LAZY},
     "input": {"src": "asset"},
@@ -37,7 +39,7 @@ _URL_ATTRIBUTES: dict[str, dict[str, str]] = {
     "use": _SVG_REFERENCE,
     "video": {"src": "asset", "poster": "asset", **_LAZY},
 }
-ANY_TAG_ATTRIBUTES = {"style": "asset"}
+ANY_TAG_ATTRIBUTES = {"style": "asset", "background": "asset", "data-bg": "asset"}
 # An <iframe> can hold a whole page in this attribute, and that page another.
 INNER_PAGE_ATTRIBUTE = "srcdoc"
 MOST_INNER_PAGES = 4
@@ -74,6 +76,7 @@ _PAGE_RELS = frozenset({"canonical", "next", "prev"})
 _PREVIEW_IMAGE = re.compile(r"(?:og|twitter):image(?::url|:secure_url|:src)?", re.IGNORECASE)
 # A last segment with no extension, or with one that pages have.
 _NAMED_AS_PAGE = re.compile(r"[^.]*|.*\.(?:[sx]?html?|php|aspx?|jsp)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"\.[a-zA-Z]|^\s*/")
 _SRCSET_CANDIDATE = re.compile(r"[\s,]*+(\S*[^\s,])(?:,+|(?:[^,(]|\([^)]*+\)?)*+)", re.ASCII)
 _REFRESH = re.compile(
     r"""\s*+([\d.]++)(?:\s*+[;,]|\s)\s*+(?:url\s*+=\s*+)?(?:'([^']*)|"([^"]*)|(.*))""",
@@ -175,9 +178,17 @@ def _holds_page(attributes: Attributes, name: str) -> bool:
     return bool(_NAMED_AS_PAGE.fullmatch(path.strip().rpartition("/")[2]))
 
 
+def holds_css(name: str, value: str) -> bool:
+    return name == "style" or (name == "data-bg" and "url(" in value)
+
+
 def _urls_in(name: str, value: str, kind: str) -> Iterator[Span]:
-    if name == "style":
+    if holds_css(name, value):
         yield from css_urls(value)
+    elif name in ANY_TAG_ATTRIBUTES:
+        # Some pages keep a colour or a theme's name there.
+        if _FILE_NAME.search(value):
+            yield Span(0, len(value), value, kind)
     elif name.endswith("srcset"):
         candidate = _SRCSET_CANDIDATE.match(value)
         while candidate:

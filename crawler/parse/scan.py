@@ -22,6 +22,7 @@ from crawler.parse.rules import (
     Meaning,
     meaning_of,
 )
+from crawler.parse.scripts import inline_script_urls
 from crawler.urls import without_password
 
 # Of a title, and of a link's text before its white space is tidied.
@@ -125,6 +126,10 @@ class Scan:
 
     def add_stylesheet(self, css: str) -> None:
         for span in css_urls(css):
+            self._other_links[Link(span.href, span.kind)] = None
+
+    def add_script(self, script_type: str, code: str) -> None:
+        for span in inline_script_urls(script_type, code):
             self._other_links[Link(span.href, span.kind)] = None
 
     def check_counts(self) -> None:

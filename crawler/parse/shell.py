@@ -6,6 +6,8 @@ from crawler.parse.tree import Tree
 
 # What a page shows while it loads, or to a browser without scripts, is shorter than this.
 _MOST_LETTERS = 120
+# Such as "Loading…".
+_MOST_IN_A_PLACE = 25
 _FRAME = "self::nav or self::header or self::footer or self::aside or self::a or self::head"
 _UNSEEN = "self::script or self::style or self::noscript or self::template"
 _CONTENT_TEXTS = etree.XPath(f"//text()[not(ancestor::*[{_FRAME} or {_UNSEEN}])]")
@@ -13,7 +15,8 @@ _HAS_CODE = etree.XPath("boolean(//script[not(contains(@type, 'json'))])")
 _HAS_OTHER_CONTENT = etree.XPath("boolean(//body//*[self::form or self::iframe or self::video])")
 _HAS_LINKS = etree.XPath("boolean(//a[@href])")
 _HAS_EMPTY_PLACE = etree.XPath(
-    "boolean(//body//*[self::main or self::div[@id] or contains(name(), '-')][not(.//a or .//img)])"
+    "boolean(//body//*[self::main or self::div[@id] or contains(name(), '-')]"
+    f"[not(.//a or .//img)][string-length(normalize-space()) <= {_MOST_IN_A_PLACE}])"
 )
 
 

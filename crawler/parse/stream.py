@@ -90,6 +90,7 @@ class _Target:
         # The open <script>, <style> or <title>, and its text so far.
         self._holder: str | None = None
         self._held: list[str] = []
+        self._script_type = ""
         self._visible: list[str] = []
         self._room_for_text = MOST_VISIBLE_TEXT if wants_text else 0
 
@@ -127,6 +128,7 @@ class _Target:
         elif tag in ("script", "style") or (tag == "title" and not self.context.in_drawing):
             self._end_holder()
             self._holder = tag
+            self._script_type = attributes.get("type", "")
 
     def end(self, tag: str) -> None:
         # libxml2 ends a template with its parent, but only its own end tag does in a browser.
@@ -149,7 +151,7 @@ class _Target:
         if texts and not self.context.inert_templates:
             if self._link is not None and len(self._link_text) < LONGEST_TEXT:
                 self._link_text += "".join(texts)
-            if self._holder in ("style", "title"):
+            if self._holder:
                 self._held += texts
             if self._room_for_text > 0 and self._holder not in ("script", "style"):
                 self._room_for_text -= sum(map(len, texts))
@@ -166,6 +168,8 @@ class _Target:
     def _end_holder(self) -> None:
         if self._holder == "style":
             self._scan.add_stylesheet("".join(self._held))
+        elif self._holder == "script":
+            self._scan.add_script(self._script_type, "".join(self._held))
         elif self._holder == "title" and self._scan.title is None:
             self._scan.title = "".join(self._held)
         self._holder = None

@@ -39,8 +39,8 @@ class Format(NamedTuple):
     options: tuple[str, ...] = ()
     # The writer takes `output` too, as it may write more files beside that one.
     takes_output: bool = False
-    # It writes into the folder `output`, and gives only a line that says so.
-    is_folder: bool = False
+    # It writes `output` itself, as a folder or a binary file, and gives a line that says so.
+    writes_output: bool = False
     # The parts of the analysis that it reads.
     parts: tuple[str, ...] = ()
 
@@ -65,11 +65,17 @@ FORMATS = {
         "text/markdown",
         ("changed",),
         True,
-        is_folder=True,
+        writes_output=True,
         parts=_MARKDOWN,
     ),
     "chunks": Format(
         "report.markdown:chunks", "jsonl", _JSON_LINES, ("chunk_size", "changed"), parts=_MARKDOWN
+    ),
+    "warc": Format(
+        "report.archive:warc", "warc.gz", "application/gzip", takes_output=True, writes_output=True
+    ),
+    "wacz": Format(
+        "report.archive:wacz", "wacz", "application/wacz", takes_output=True, writes_output=True
     ),
     "llms": Format("report.markdown:llms", "txt", "text/plain", parts=_MARKDOWN),
     "llms-full": Format("report.markdown:llms_full", "txt", "text/plain", parts=_MARKDOWN),

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Insert, Select, Table, delete, except_, func, insert, select, update
 
+from crawler.store import archive
 from crawler.store.database import Database
 from crawler.store.expressions import in_batch
 from crawler.store.hosts import recount
@@ -88,3 +89,4 @@ def discard(db: Database) -> None:
         db.run(delete(table))
     unused = except_(*(select(table.c.content_hash) for table in (bodies, pages, previous)))
     db.run(delete(bodies).where(bodies.c.content_hash.in_(unused)))
+    archive.drop_unused(db)

@@ -11,7 +11,7 @@ from crawler.store.connect import connect, exclusive_use, reading
 from crawler.store.database import Database
 
 _ROWS_AT_ONCE = 8192
-_BODIES_AT_ONCE = 512
+_FEWER_AT_ONCE = {tables.bodies: 512, tables.payloads: 16}
 
 
 def copy_crawl(source_name: str, target_name: str) -> int:
@@ -40,8 +40,8 @@ def copy_tables(source: Database, target: Database) -> None:
         target.make_private()
     schema.create(target)
     for table in tables.metadata.tables.values():
-        rows = source.stream(select(table))
-        at_once = _BODIES_AT_ONCE if table is tables.bodies else _ROWS_AT_ONCE
+        at_once = _FEWER_AT_ONCE.get(table, _ROWS_AT_ONCE)
+        rows = source.stream(select(table).execution_options(yield_per=at_once))
         while batch := list(islice(rows, at_once)):
             columns = zip(*batch, strict=True)
             target.insert_columns(table, dict(zip(table.c.keys(), columns, strict=True)))

@@ -127,7 +127,7 @@ class Database(ABC):
 
     def stream(self, statement: Executable, /, **parameters: Any) -> Iterator[Row]:
         """Rows that are never all in memory. Use it inside a transaction."""
-        options = {"yield_per": _ROWS_AT_ONCE}
+        options = {"yield_per": _ROWS_AT_ONCE, **statement.get_execution_options()}
         with self.explained():
             result = self.connection.execute(statement, parameters, execution_options=options)
             for rows in result.partitions():

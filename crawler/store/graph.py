@@ -121,6 +121,7 @@ class Graph:
         self._first_new_id = 0
         self._improved: dict[int, KnownUrl] = {}
         self._leaders: dict[str, int] = {}
+        self._referrers: dict[str, str] = {}
         self._hosts_with_waiting: set[int] = set()
 
     def find(self, urls: Iterable[str]) -> list[KnownUrl]:
@@ -166,6 +167,9 @@ class Graph:
 
     def note_leader(self, new: KnownUrl, family_id: int) -> None:
         self._leaders[new.url] = family_id
+
+    def note_referrer(self, new: Iterable[KnownUrl], referrer: str) -> None:
+        self._referrers |= {known.url: referrer for known in new if known.roles & Role.ASSET}
 
     def let_waiting_go(self, host_ids: set[int]) -> None:
         """On these hosts, and on those where URLs have begun to wait."""
@@ -236,12 +240,14 @@ class Graph:
                 "roles": known.roles,
                 "redirects": known.redirects,
                 "leader": self._leaders.get(known.url),
+                "referrer": self._referrers.get(known.url),
                 **self._verdict(known.url, known.reach),
             }
             for name, known in zip(names, self._new, strict=True)
         ]
         self._new = []
         self._leaders = {}
+        self._referrers = {}
         self.db.insert(frontier, rows)
         self._announce(rows)
 

@@ -9,13 +9,13 @@ from typing import Any
 from sqlalchemy import delete
 
 from crawler.model import FetchedPage, Outcome, PageTask, Parsed, Revalidation
-from crawler.store import checkpoint
+from crawler.store import archive, checkpoint
 from crawler.store.database import Database
 from crawler.store.expressions import in_batch
 from crawler.store.tables import PAGE_PARTS, anchors, bodies, extractions, pages
 
 _FIELD_PATHS = {field.name: f"parsed.{field.name}" for field in fields(Parsed)} | {
-    field.name: field.name for field in fields(FetchedPage)
+    name: name for name in [*(field.name for field in fields(FetchedPage)), "payload_hash"]
 }
 # For each column of `pages` that has a field of the same name, how to read it from a FetchedPage.
 _GETTERS = {name: attrgetter(path) for name, path in _FIELD_PATHS.items() if name in pages.c}
@@ -73,6 +73,7 @@ def _insert(db: Database, outcomes: list[Outcome[PageTask]], now: float) -> None
     # In one order for all workers, or two could each wait for a body that the other has.
     rows = [{"content_hash": digest, "data": data[digest]} for digest in sorted(data)]
     db.insert(bodies, rows, skip_existing=True)
+    archive.save(db, (page.payload for page in fetched.values() if page.payload))
 
 
 def replace_values(db: Database, values: Mapping[int, Mapping[str, list[str]]]) -> None:

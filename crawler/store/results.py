@@ -103,6 +103,9 @@ class Results:
                 visit.new += graph.offer(targets, reach)
                 if not vouched:
                     visit.unvouched += targets
+            if page and visit.new:
+                task = visit.outcome.task
+                graph.note_referrer(visit.new, (page.location and task.referrer) or task.url)
         return visits
 
     def _insert_edges(self, chosen: list[bool] | None) -> None:

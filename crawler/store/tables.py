@@ -103,6 +103,7 @@ frontier = Table(
     _required("deferrals", Integer),
     Column("family_id", BigInteger),
     Column("leader", BigInteger),
+    Column("referrer", Text),
 )
 
 pages = Table(
@@ -132,6 +133,7 @@ pages = Table(
     Column("script_kind", BigInteger),
     Column("rendering", Text),
     Column("losses", Text),
+    Column("payload_hash", Text),
 )
 
 edges = Table(
@@ -280,6 +282,14 @@ checkpoint = Table(
     _required("twins", Text),
     _required("landings", Text),
     Column("refreshed_at", Double),
+)
+
+payloads = Table(
+    "payloads",
+    metadata,
+    _key("hash", Text),
+    _key("position", Integer),
+    _required("data", LargeBinary),
 )
 
 checkpoint_replaced = Table("checkpoint_replaced", metadata, _key("id", BigInteger))

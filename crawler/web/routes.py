@@ -205,12 +205,8 @@ def download_report(
 ) -> Response:
     """Download a report, as `crawler report` writes it. A folder of files comes as a ZIP."""
     result = Result(database_of(jobs, job))
-    if format in FORMATS and FORMATS[format].is_folder:
-        folder = tempfile.TemporaryDirectory()
-        files = Path(folder.name, format)
-        result.save_report(format, files)
-        packed = Path(shutil.make_archive(str(files), "zip", files))
-        return _temporary_file(packed, folder, _file_name(job, format, "zip"), "application/zip")
+    if format in FORMATS and FORMATS[format].writes_output:
+        return _written_report(result, job, format)
     blocks = _in_blocks(result.report_pieces(format, table=table))
     # The first step is taken here, where an error can still become a status.
     content = chain([BYTE_ORDER_MARK if format == "csv" else "", next(blocks, "")], blocks)
@@ -228,6 +224,17 @@ def download_database(jobs: AllJobs, job: OneJob) -> Response:
     copy = Path(folder.name, "crawl.db")
     copy_crawl(database_of(jobs, job), str(copy))
     return _temporary_file(copy, folder, _file_name(job, "crawl", "db"), "application/vnd.sqlite3")
+
+
+def _written_report(result: Result, job: Stored, format: str) -> Response:
+    kind = FORMATS[format]
+    folder = tempfile.TemporaryDirectory()
+    path = Path(folder.name, _file_name(job, format, kind.extension))
+    result.save_report(format, path)
+    if path.is_file():
+        return _temporary_file(path, folder, path.name, kind.media_type)
+    packed = Path(shutil.make_archive(str(path), "zip", path))
+    return _temporary_file(packed, folder, _file_name(job, format, "zip"), "application/zip")
 
 
 def _file_name(job: Stored, what: str, extension: str) -> str:

@@ -19,6 +19,8 @@ ALTER TABLE frontier ADD COLUMN family_id
     /* set if it could be part of a trap. While it waits for credit, due_at is 1e15 */ $int;
 ALTER TABLE frontier ADD COLUMN leader
     /* the family of the page that first linked to it */ $int;
+ALTER TABLE frontier ADD COLUMN referrer
+    /* for an asset, the page or stylesheet that first used it */ TEXT;
 CREATE INDEX frontier_by_family ON frontier (family_id, due_at, priority, id)
     WHERE family_id IS NOT NULL AND state <> 'done';
 
@@ -69,6 +71,16 @@ ALTER TABLE pages ADD COLUMN rendering
 ALTER TABLE pages ADD COLUMN losses
     /* JSON: what it asked for in the browser, and did not get */ TEXT;
 CREATE INDEX pages_with_losses ON pages (id) WHERE losses IS NOT NULL;
+ALTER TABLE pages ADD COLUMN payload_hash
+    /* with archive, the SHA-256 of the body as it was sent, unless `bodies` has that */ TEXT;
+
+CREATE TABLE payloads (
+    -- The bodies that only an archive keeps, in pieces of 1 MB, compressed with Zstandard.
+    hash TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    data $blob NOT NULL,
+    PRIMARY KEY (hash, position)
+);
 
 CREATE TABLE checkpoint (
     -- One row while a refresh can still be undone: the `crawl` row as it was. The tables named

@@ -10,7 +10,7 @@ const IDLE_INTERVAL = 3000;
 const RATE_WINDOW = 5000;
 const JOBS_AT_ONCE = 50;
 const NOT_FOUND = 404;
-const OPTIONS = ["assets", "external", "sitemaps", "robots"];
+const OPTIONS = ["assets", "external", "sitemaps", "archive", "robots"];
 // What helps here, in place of the flags that the command line would name.
 const REMEDIES = {
   pending: "Resume goes on",
@@ -37,6 +37,8 @@ const DOWNLOADS = {
   "Links (text)": "report?format=flat",
   "Graph (DOT)": "report?format=dot",
   "Graph (GraphML)": "report?format=graphml",
+  "Web archive (WACZ)": "report?format=wacz",
+  "Web archive (WARC)": "report?format=warc",
   "Database (SQLite)": "database",
 };
 
