@@ -70,6 +70,8 @@ def test_an_archive_has_every_answer_and_no_secret(cli, serve, database):
     cli("report", "--db", "copy.db", "--format", "wacz", "-o", "a.wacz")
     with zipfile.ZipFile(cli.folder / "a.wacz") as package:
         files = {name: package.read(name) for name in package.namelist()}
+        # Without one, ReplayWeb.page reads from the wrong offset and finds no page.
+        assert package.getinfo("archive/data.warc.gz").extra
     for resource in json.loads(files["datapackage.json"])["resources"]:
         assert resource["hash"] == "sha256:" + hashlib.sha256(files[resource["path"]]).hexdigest()
     indexed = {}

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import struct
 import tempfile
+import time
 import zipfile
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -27,6 +29,8 @@ _SOFTWARE = f"crawler {version('crawler')}"
 # A stored body is decoded and whole, so these no longer describe it.
 _STALE_HEADERS = ("content-encoding", "transfer-encoding", "content-length", "content-md5")
 _WARC_IN_PACKAGE = "data.warc.gz"
+# A ZIP "extended timestamp" field with one time, which follows.
+_TIME_FIELD_HEAD = struct.pack("<HHB", 0x5455, 5, 1)
 _PAGES_HEAD = {"format": "json-pages-1.0", "id": "pages", "title": "All Pages"}
 
 
@@ -130,7 +134,7 @@ def wacz(db: Database, output: Path | None) -> Iterator[str]:
     # Nothing in it is compressed again, so that a replay can read any part in place.
     with replacing(output) as draft, zipfile.ZipFile(draft, "w") as package:
         path = f"archive/{_WARC_IN_PACKAGE}"
-        with package.open(path, "w", force_zip64=True) as member:
+        with package.open(_large_member(path), "w", force_zip64=True) as member:
             file: Any = _Counting(member)
             for answer, entry in _write_records(db, file, _WARC_IN_PACKAGE, gzip=True):
                 index.append(
@@ -147,6 +151,13 @@ def wacz(db: Database, output: Path | None) -> Iterator[str]:
         digest = {"path": manifest["path"], "hash": manifest["hash"]}
         _add(package, "datapackage-digest.json", json.dumps(digest))
     return iter([f"Wrote {counted(len(index), 'answer')} to {output}.\n"])
+
+
+def _large_member(path: str) -> zipfile.ZipInfo:
+    member = zipfile.ZipInfo(path, time.localtime()[:6])
+    # ReplayWeb.page skips a member's ZIP64 header only if the directory lists some extra field.
+    member.extra = _TIME_FIELD_HEAD + struct.pack("<L", int(time.time()))
+    return member
 
 
 def _is_page(answer: Archived) -> bool:
