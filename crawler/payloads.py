@@ -1,4 +1,4 @@
-"""A body for an archive on its way to the database. A large one waits in a temporary file."""
+"""A body that waits for its parser or for the database. A large one waits in a temporary file."""
 
 import hashlib
 import tempfile

@@ -60,3 +60,15 @@ def test_a_sitemap_expands_no_entities(cli, serve):
     site = serve({"/map.xml": typed("text/xml", sitemap)})
     cli("run", site.url + "map.xml")
     assert site.fetched == {"/map.xml", "/plain"}
+
+
+def test_large_stylesheets_take_turns_in_memory(cli, serve):
+    filler = b"/*" + b" " * (40 << 20) + b"*/"
+    sheets = {f"/{n}.css": typed("text/css", b"a{b:url(/%d.png)}" % n + filler) for n in range(8)}
+    site = serve({"/": "".join(f"<link rel=stylesheet href={path}>" for path in sheets), **sheets})
+
+    def cap_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (450 << 20, 450 << 20))
+
+    cli("run", site.url, "--assets", "--workers", 1, preexec_fn=cap_memory)
+    assert site.fetched == {"/", *sheets, *(f"/{n}.png" for n in range(8))}

@@ -1,6 +1,9 @@
 """`scope: any`, on servers that link only to each other."""
 
+import resource
 import signal
+
+import pytest
 
 from tests.support.command import wait_until
 from tests.support.server import fan, links
@@ -46,3 +49,38 @@ def test_a_budget_for_each_host(cli, serve):
     ]
     cli("resume", "--max-pages-per-host", 8)
     assert [len(site.fetched) for site in sites] == [8, 8]
+
+
+@pytest.mark.parametrize(
+    ("limit", "value"), [(resource.RLIMIT_NOFILE, 64), (resource.RLIMIT_AS, 1 << 30)]
+)
+def test_under_a_system_limit_it_uses_fewer_connections(cli, serve, limit, value):
+    sites = [serve(fan(16, delay=0.1)) for _ in range(25)]
+    urls = [site.url for site in sites]
+    cli("run", *urls, "--workers", 1, preexec_fn=lambda: resource.setrlimit(limit, (value, value)))
+    assert cli.sql("SELECT status, attempts, count(*) FROM urls GROUP BY 1, 2") == [(200, 1, 425)]
+
+
+FEW_THREADS = """
+import threading
+start = threading.Thread.start
+
+def start_if_allowed(thread):
+    if threading.active_count() > 5:
+        raise RuntimeError("can't start new thread")
+    start(thread)
+
+threading.Thread.start = start_if_allowed
+
+def allow(url):
+    return None
+"""
+
+
+def test_when_threads_run_out_it_goes_on_with_those_that_it_has(cli, serve):
+    """The superuser is above the real limit on threads, so a plugin stands in for it."""
+    site = serve(fan(30, delay=0.02))
+    cli.write("few.py", FEW_THREADS)
+    cli("run", site.url, "--workers", 1, "--url-filter", "few:allow")
+    assert set(cli.column("status").values()) == {200}
+    assert site.most_in_flight == 2

@@ -105,11 +105,21 @@ class Pool:
             self._in_flight += 1
             self._to_fetch.put(slot)
             if self._fetch_threads < self._in_flight:
-                self._fetch_threads += 1
-                self._start_thread(self._fetch_loop)
+                self._add_fetch_thread()
             if slot.host.pace:
                 # The main thread keeps the time until its next request.
                 self._wake()
+
+    def _add_fetch_thread(self) -> None:
+        try:
+            self._start_thread(self._fetch_loop)
+        except RuntimeError:
+            # The system allows no more. The task waits for one of those that there are.
+            if not self._fetch_threads:
+                raise
+            self._scheduler.lower_capacity(self._fetch_threads)
+        else:
+            self._fetch_threads += 1
 
     def _fetch_loop(self) -> None:
         while True:

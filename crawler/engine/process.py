@@ -27,6 +27,7 @@ _MOST_OPEN_FILES = 10_240
 _M_MXFAST = 1
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 # A spawned worker's heartbeat begins before the slow imports, so that it is not taken for frozen.
 _BOOTSTRAP = """
 import pickle, sys
@@ -129,11 +130,17 @@ def _run_and_exit(work: Callable[[], Exit], pipe: int) -> NoReturn:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         status = work()
     except BaseException as error:
-        is_explained = isinstance(error, CrawlerError)
-        message = str(error) if is_explained else f"a worker failed:\n{traceback.format_exc()}"
-        os.write(pipe, message.encode()[-_LONGEST_LAST_WORDS:] + b"\0")
+        os.write(pipe, _explain(error).encode()[-_LONGEST_LAST_WORDS:] + b"\0")
     finally:
         os._exit(status)
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, CrawlerError):
+        return str(error)
+    if isinstance(error, MemoryError) or "can't start new thread" in str(error):
+        return "a worker ran out of memory or threads. Raise the system's limit, then resume"
+    return f"a worker failed:\n{traceback.format_exc()}"
 
 
 def _tune(components: Components, place: int) -> None:
@@ -150,6 +157,8 @@ def _tune(components: Components, place: int) -> None:
                 mallopt(_M_MMAP_THRESHOLD, 512 << 10)
                 mallopt(_M_TRIM_THRESHOLD, 2 << 20)
                 mallopt(_M_MXFAST, 0)
+                # Each further heap would take 64 MB of the address space.
+                mallopt(_M_ARENA_MAX, 4)
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _MOST_OPEN_FILES if hard_limit == resource.RLIM_INFINITY else hard_limit
     with suppress(ValueError, OSError):

@@ -1,8 +1,11 @@
 """Turns a final answer into a page: picks a parser, and reads no more than is needed."""
 
 import re
+import threading
+import time
 import zlib
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from pydantic_core import to_json
@@ -16,6 +19,7 @@ from crawler.links import Links
 from crawler.model import HTML_TYPES, FetchedPage, PageTask, Rendering, Revalidation, Role
 from crawler.parse.document import Document, Parser
 from crawler.parse.headers import REDIRECTS, apply_headers, apply_location, reading_headers
+from crawler.parse.html import TREE_LIMIT
 from crawler.parse.sitemap import SITEMAP_ROOT, parse_sitemap
 from crawler.payloads import Payload
 from crawler.policy.evidence import FILE_SAMPLE, file_evidence, page_evidence
@@ -50,6 +54,8 @@ class Reader:
         self._components = components
         self._settings = components.settings
         self._scope = scope
+        self._large_body_lock = threading.Lock()
+        self._seeds = frozenset(components.seeds)
 
     def is_ordinary_page(self, response: Response) -> bool:
         """HTML for our own parser. A plugin may wait for something, so it shares no thread."""
@@ -89,7 +95,7 @@ class Reader:
             if task.roles & Role.SUSPECT and page.content_type not in HTML_TYPES:
                 page.evidence = file_evidence(task.url, response.peek(FILE_SAMPLE))
             if parser:
-                if not self._parse(task, response, page, parser):
+                if not self._parse_in_turn(task, response, page, parser):
                     return None
             elif download:
                 self._save(response, page, download)
@@ -167,7 +173,7 @@ class Reader:
     def _may_be_sitemap(self, task: PageTask, page: FetchedPage) -> bool:
         if self._settings.sitemaps and page.in_scope and page.content_type in _XML_TYPES:
             return True
-        is_from_a_list = task.roles & Role.SEED and task.url not in self._components.seeds
+        is_from_a_list = task.roles & Role.SEED and task.url not in self._seeds
         is_start = task.roles & Role.START and not is_from_a_list
         # A mirror saves the file that it is given.
         return (
@@ -189,13 +195,38 @@ class Reader:
         setting = "max_size" if "content-encoding" in response.headers else "max_file_size"
         return getattr(self._settings, setting), setting
 
-    def _parse(self, task: PageTask, response: Response, page: FetchedPage, parser: Parser) -> bool:
+    def _parse_in_turn(
+        self, task: PageTask, response: Response, page: FetchedPage, parser: Parser
+    ) -> bool:
+        """A large body waits on disk until it is whole, and then for its turn in memory."""
+        is_large = response.buffer(TREE_LIMIT) is None
+        chunks = limited(response.chunks, self._settings.max_size, "max_size")
+        turn: AbstractContextManager[object] = nullcontext()
+        if is_large:
+            waiting = Payload(chunks)
+            chunks = waiting.pieces()
+            if page.content_type not in self._components.plugin_types:
+                turn = self._large_body_lock
+        arrived_at = time.monotonic()
+        with turn:
+            has_changed = self._parse(task, response, chunks, page, parser)
+        page.held_up = time.monotonic() - arrived_at
+        return has_changed
+
+    def _parse(
+        self,
+        task: PageTask,
+        response: Response,
+        chunks: Iterator[bytes],
+        page: FetchedPage,
+        parser: Parser,
+    ) -> bool:
         """False if the page is the same as last time."""
         settings = self._settings
         is_copied = self._components.staging is not None or settings.archive
         keep = is_copied or (settings.store_bodies and parser is not parse_sitemap)
-        body = Body(limited(response.chunks, settings.max_size, "max_size"), keep)
-        chunks: Iterator[bytes] = body.chunks
+        body = Body(chunks, keep)
+        chunks = body.chunks
         is_read_alike = (task.old_status, task.old_reading_headers) == (
             page.status,
             page.reading_headers,
@@ -214,7 +245,6 @@ class Reader:
         page.content_hash = body.finish()
         page.size = body.size
         page.compressed = body.compressed()
-        page.held_up = body.held_up
         if must_pay:
             is_item = bool(task.roles & Role.ITEM)
             page.evidence = page_evidence(task.url, page.parsed.text, page.links, is_item)

@@ -16,6 +16,7 @@ from typing import Protocol
 from crawler.config.model import Settings
 from crawler.engine.doubts import Doubts
 from crawler.engine.throttle import Throttle
+from crawler.fetch.capacity import most_requests
 from crawler.model import Outcome, PageTask, RobotsTask, Task, WitnessTask, is_of_page
 from crawler.store.hosts import Host, Seat
 from crawler.urls import origin_of
@@ -192,7 +193,7 @@ class Scheduler:
         self._settings = settings
         self._robots = robots
         # The most requests that this worker may have in flight.
-        self.capacity = settings.max_connections // settings.worker_count
+        self.capacity = most_requests(settings)
         # The requests that its hosts allow it to have in flight now.
         self.slots = 0
         self._lock = threading.Lock()
@@ -268,6 +269,9 @@ class Scheduler:
             usual = queue.turnaround or taken
             queue.turnaround = usual + _SMOOTHING * (taken - usual)
             queue.throttle.observe(slot.started_at, slot.latency, outcome.overloaded)
+
+    def lower_capacity(self, requests: int) -> None:
+        self.capacity = requests
 
     def wake(self, now: float) -> float:
         """Line up the queues whose waits have ended. Returns when the next wait ends."""

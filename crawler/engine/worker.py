@@ -53,6 +53,7 @@ class Worker:
         settings = components.settings
         admission = Admission(settings, ordering=components.ordering)
         self._log = components.log.bind(worker=assignment.id)
+        components.http.open()
         self._robots = RobotsCache(components, self._log)
         self._jars = SharedCookies()
         self._sender = Sender(components, self._jars, self._robots.check)

@@ -2,7 +2,6 @@
 
 import hashlib
 import threading
-import time
 from collections.abc import Iterable, Iterator
 
 import zstandard
@@ -13,8 +12,6 @@ class Body:
 
     def __init__(self, chunks: Iterable[bytes], keep: bool) -> None:
         self.size = 0
-        # Seconds for which the parser kept the download waiting.
-        self.held_up = 0.0
         self._hash = hashlib.sha256()
         self._kept: list[bytes] | None = [] if keep else None
         self._packer: zstandard.ZstdCompressionObj | None = None
@@ -26,9 +23,7 @@ class Body:
             self._hash.update(chunk)
             if self._kept is not None:
                 self._keep(self._kept, chunk)
-            handed_at = time.monotonic()
             yield chunk
-            self.held_up += time.monotonic() - handed_at
 
     def _keep(self, kept: list[bytes], chunk: bytes) -> None:
         kept.append(self._packer.compress(chunk) if self._packer else chunk)

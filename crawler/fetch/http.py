@@ -38,7 +38,12 @@ class HttpFetcher:
     """Owns a process's session, and through it all its connections. Many threads may call it."""
 
     def __init__(self, settings: Settings, guard: Guard) -> None:
-        self._session = _Session(CurlAdapter(settings, guard))
+        self._adapter = CurlAdapter(settings, guard)
+        self._session = _Session(self._adapter)
+
+    def open(self) -> None:
+        """Start its thread now. By the first request, the system may have none left."""
+        self._adapter.open()
 
     def __call__(self, request: Request) -> Response:
         # Filled in directly, since `prepare` would rewrite the escapes in the URL.

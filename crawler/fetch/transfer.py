@@ -1,5 +1,6 @@
 """One request in flight: what libcurl receives, handed to the thread that waits for it."""
 
+import errno
 import os
 import re
 import socket
@@ -11,7 +12,7 @@ from typing import Any
 import pycurl
 
 from crawler.decoding import CHUNK_SIZE
-from crawler.errors import PageError
+from crawler.errors import CrawlerError, PageError
 from crawler.fetch.loop import CurlLoop
 from crawler.fetch.routes import Route
 
@@ -62,7 +63,7 @@ class Transfer:
         self._received = 0
         self._socket_error: int | None = None
         # The head, the chunks of the body, and then an empty chunk or an error.
-        self._arrived: deque[bytes | PageError] = deque()
+        self._arrived: deque[bytes | Exception] = deque()
         self._wake_ups: SimpleQueue[None] = SimpleQueue()
         self.has_ended = False
         curl.setopt(pycurl.OPENSOCKETFUNCTION, self._on_open_socket)
@@ -96,7 +97,7 @@ class Transfer:
                 continue
         # The end stays in the queue, for whoever reads on.
         first = self._arrived[0]
-        if isinstance(first, PageError):
+        if isinstance(first, Exception):
             raise first
         if first:
             self._arrived.popleft()
@@ -178,7 +179,10 @@ class Transfer:
             self._arrived.append(b"")
         self._wake_reader()
 
-    def _failure(self, code: int, message: str) -> PageError:
+    def _failure(self, code: int, message: str) -> Exception:
+        if self._socket_error in (errno.EMFILE, errno.ENFILE):
+            # That is no fault of the host's or of the page's.
+            return CrawlerError("too many files are open. Lower --max-connections, then resume")
         kind = _ERROR_KINDS.get(code, "connection")
         if code == pycurl.E_COULDNT_CONNECT:
             kind = "connect"

@@ -17,6 +17,7 @@ from requests.utils import DEFAULT_CA_BUNDLE_PATH
 from crawler.config.model import Settings
 from crawler.config.secrets import expand
 from crawler.errors import PageError, SettingsError
+from crawler.fetch.capacity import most_connections
 from crawler.fetch.guard import Guard
 from crawler.fetch.loop import CurlLoop
 from crawler.fetch.retry import UNREACHABLE
@@ -24,8 +25,6 @@ from crawler.fetch.routes import Route, Routes
 from crawler.fetch.transfer import Transfer
 from crawler.urls import origin_of, target_of
 
-# Connections that are kept open beyond one for each request that may be in flight.
-_SPARE_CONNECTIONS = 64
 _READ_SIZE = 128 << 10
 # A name with no value keeps libcurl from adding that header by itself.
 _NO_DEFAULT_HEADERS = [b"Accept:", b"Content-Type:", b"Expect:"]
@@ -64,8 +63,7 @@ class CurlAdapter(BaseAdapter):
         self._trusted_is_folder = Path(self._trusted).is_dir()
         self._timeout = settings.timeout
         self._deadline = settings.answer_deadline
-        most_requests = settings.max_connections // settings.worker_count
-        self._most_connections = most_requests + _SPARE_CONNECTIONS
+        self._most_connections = most_connections(settings)
         self._loop: CurlLoop | None = None
         self._loop_lock = threading.Lock()
 
@@ -80,7 +78,7 @@ class CurlAdapter(BaseAdapter):
         except ValueError:
             # The error itself may quote a secret.
             raise PageError("connection", "the request has a forbidden character") from None
-        transfer = Transfer(self._running_loop(), curl, route, self._timeout, self._deadline)
+        transfer = Transfer(self.open(), curl, route, self._timeout, self._deadline)
         try:
             transfer.start()
         except PageError as error:
@@ -101,7 +99,7 @@ class CurlAdapter(BaseAdapter):
                 self._loop.close()
                 self._loop = None
 
-    def _running_loop(self) -> CurlLoop:
+    def open(self) -> CurlLoop:
         # Started late, because the process that makes an adapter has yet to fork.
         with self._loop_lock:
             if not self._loop:

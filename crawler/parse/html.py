@@ -19,7 +19,6 @@ from crawler.parse.tree import Element, Tree, is_in_drawing, text_of
 TREE_LIMIT = 2 << 20
 # One tree at a time bounds memory, and threads would only take turns on the core anyway.
 _tree_lock = threading.Lock()
-_large_page_lock = threading.Lock()
 _OTHER_TAGS = (*(MEANINGFUL_TAGS - {"a"}), "style", "title")
 # A login page has room for "forgot your password?", "sign up", and a word on why it is there.
 _MOST_LOGIN_LINKS = 5
@@ -31,7 +30,9 @@ def _xpath(path: str) -> etree.XPath:
 
 
 _IDS = _xpath("/descendant::*/@id")
-_HOLDERS_OF = {name: _xpath(f"/descendant::*/@{name}/..") for name in ANY_TAG_ATTRIBUTES}
+_WITH_ANY_TAG_ATTRIBUTE = _xpath(
+    "|".join(f"/descendant::*/@{name}/.." for name in ANY_TAG_ATTRIBUTES)
+)
 _VISIBLE_TEXTS = _xpath("//text()[not(parent::script or parent::style)]")
 _READABLE_TEXTS = _xpath(".//text()[not(parent::script or parent::style or parent::option)]")
 
@@ -42,14 +43,7 @@ def parse_html(document: Document) -> Parsed:
     if len(head) < TREE_LIMIT:
         with _tree_lock:
             return parse_tree(document, Tree(head, encoding))
-
-    # Large pages take turns to bound memory, but none waits long for one that arrives slowly.
-    has_turn = _large_page_lock.acquire(timeout=1)
-    try:
-        return parse_stream(document, chain([head], document.chunks), encoding)
-    finally:
-        if has_turn:
-            _large_page_lock.release()
+    return parse_stream(document, chain([head], document.chunks), encoding)
 
 
 def parse_tree(document: Document, tree: Tree) -> Parsed:
@@ -81,10 +75,9 @@ def _scan(document: Document, tree: Tree) -> Scan:
 
     for element in root.iter(_OTHER_TAGS):
         _add_element(scan, element)
-    for name, holders in _HOLDERS_OF.items():
-        for element in holders(root) if tree.may_mention(name) else ():
-            if element.tag not in MEANINGFUL_TAGS:
-                scan.add(element.tag, element.attrib)
+    for element in _WITH_ANY_TAG_ATTRIBUTE(root):
+        if element.tag not in MEANINGFUL_TAGS:
+            scan.add(element.tag, element.attrib)
     if document.wants_text:
         scan.visible_text = "\n".join(_VISIBLE_TEXTS(root))
     return scan

@@ -37,11 +37,6 @@ class Tree:
         self._is_whole = not parser.error_log.filter_from_fatals()
         _take_in_what_follows(self.root)
 
-    def may_mention(self, name: str) -> bool:
-        """Whether it has the word in lower or upper case, or capitalised. No search is quicker."""
-        rest = name[1:].encode()
-        return rest in self._markup or rest.upper() in self._markup
-
     def whole_body(self) -> Element:
         """Without a <body> tag, libxml2 leaves newer elements such as <main> in the head."""
         body = self.root.find("body")

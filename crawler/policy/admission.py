@@ -57,7 +57,7 @@ class Admission:
         self, settings: Settings, detours: Detours | None = None, ordering: Ordering = breadth_first
     ) -> None:
         self.settings = settings
-        self.seeds = seed_urls(settings.start_urls, settings.folder_origin)
+        self.seeds = frozenset(seed_urls(settings.start_urls, settings.folder_origin))
         mount = f"{settings.folder_origin}/" if settings.folder else None
         self.scope = Scope(settings.scope, self.seeds, mount)
         if detours:

@@ -1,7 +1,8 @@
 """Which URLs belong to the site."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from crawler.urls import host_of, hostname_of, path_of
@@ -20,6 +21,17 @@ def prefix_of(url: str) -> str:
     return f"{directory}/" if is_file or not name else f"{directory}/{name}/"
 
 
+def _directories_above(path: str) -> Iterator[str]:
+    """/a/b gives /, /a/ and /a/b/."""
+    return accumulate(f"{segment}/" for segment in path.split("/"))
+
+
+def _domains_above(hostname: str) -> Iterator[str]:
+    """a.example.com gives itself, example.com and com."""
+    labels = hostname.split(".")
+    return (".".join(labels[start:]) for start in range(len(labels)))
+
+
 class Detours(NamedTuple):
     """What the redirects of the start URLs have added to the scope."""
 
@@ -36,16 +48,16 @@ class Scope:
         self.kind = kind
         self.detours = Detours([], {})
         self._seeds = frozenset(seeds)
-        self._prefixes: dict[str, tuple[str, ...]] = defaultdict(tuple)
+        self._prefixes: dict[str, set[str]] = defaultdict(set)
         for seed in seeds:
-            self._prefixes[host_of(seed)] += (prefix_of(seed),)
-        self._domains = tuple({"." + hostname_of(h).removeprefix("www.") for h in self._prefixes})
+            self._prefixes[host_of(seed)].add(prefix_of(seed))
+        self._domains = {hostname_of(host).removeprefix("www.") for host in self._prefixes}
         self._mount = mount if mount and path_of(mount) != "/" else None
 
     def learn(self, stored: Detours) -> None:
-        for twin in stored.twins:
+        for twin in set(stored.twins).difference(self._prefixes):
             self._add_twin(twin)
-        for url, is_page in stored.landings.items():
+        for url, is_page in stored.landings.items() - self.detours.landings.items():
             self._add_landing(url, is_page)
 
     def follow_start(self, url: str, location: str) -> bool:
@@ -73,12 +85,12 @@ class Scope:
             return False
         landings[url] = is_page
         if is_page:
-            self._prefixes[host_of(url)] += (prefix_of(url),)
+            self._prefixes[host_of(url)].add(prefix_of(url))
         return True
 
     def covers_host(self, host: str) -> bool:
         if self.kind == "domain":
-            return ("." + hostname_of(host)).endswith(self._domains)
+            return not self._domains.isdisjoint(_domains_above(hostname_of(host)))
         return self.kind == "any" or host in self._prefixes
 
     def is_beside_folder(self, url: str) -> bool:
@@ -97,4 +109,4 @@ class Scope:
             return False
         if self.kind != "prefix" or url in self.detours.landings:
             return True
-        return (path_of(url) + "/").startswith(self._prefixes[host])
+        return not self._prefixes[host].isdisjoint(_directories_above(path_of(url)))

@@ -17,7 +17,7 @@ from crawler.store import families
 from crawler.store.database import Database, Row
 from crawler.store.expressions import in_batch, select_fields
 from crawler.store.hosts import host_ids, wake
-from crawler.store.tables import NEVER, edges, frontier, has_role, in_state
+from crawler.store.tables import NEVER, edges, frontier, has_role, hosts, in_state
 from crawler.urls import host_of
 
 _MOST_REMEMBERED = 50_000
@@ -84,6 +84,12 @@ _BETTER_WAYS = _WAYS.where(
     edges.c.kind.in_(["redirect", "index"])
     | (frontier.c.depth > _source.c.depth + case((edges.c.kind == "asset", 0), else_=1))
 )
+
+
+def _is_undecided(revive: Collection[str] = ()) -> ColumnElement[bool]:
+    standing = [reason for reason in FETCH_REASONS if reason not in revive]
+    may_be_revived = in_state("skipped") & frontier.c.reason.not_in(standing)
+    return in_state("pending") | may_be_revived
 
 
 def _reach_of(row: Row) -> Reach:
@@ -291,9 +297,12 @@ class Graph:
 
     def rejudge(self, revive: Collection[str] = ()) -> None:
         """Judge again whatever is not fetched. `revive` names the FETCH_REASONS to forget."""
-        standing = [reason for reason in FETCH_REASONS if reason not in revive]
-        may_be_revived = in_state("skipped") & frontier.c.reason.not_in(standing)
-        self._judge_where(in_state("pending") | may_be_revived)
+        self._judge_where(_is_undecided(revive))
+
+    def rejudge_hosts(self, names: Collection[str]) -> None:
+        if names:
+            ids = select(hosts.c.id).where(hosts.c.name.in_(names))
+            self._judge_where(frontier.c.host_id.in_(ids) & _is_undecided())
 
     def revive(self, reasons: Collection[str]) -> None:
         """Judge again only what was skipped for these reasons."""

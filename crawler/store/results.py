@@ -8,12 +8,14 @@ from sqlalchemy import bindparam, select
 from crawler.links import Links
 from crawler.model import FetchedPage, Outcome, PageTask, Role
 from crawler.policy.admission import Reach
+from crawler.policy.scope import twin_of
 from crawler.store import pages, record
 from crawler.store.expressions import in_batch
 from crawler.store.frontier import end_claims
 from crawler.store.graph import Graph, KnownUrl
 from crawler.store.payments import Visit, begin_visits, settle_accounts
 from crawler.store.tables import edges, frontier
+from crawler.urls import host_of
 
 _CLAIMS = select(frontier.c.id, frontier.c.depth, frontier.c.roles, frontier.c.redirects).where(
     in_batch(frontier.c.id), frontier.c.owner == bindparam("worker")
@@ -60,12 +62,11 @@ class Results:
             self._read_claims(self.kept)
             self._graph.look_up()
         end_claims(self._db, self.kept, serial, now)
-        scope_has_grown = self._follow_starts()
+        widened_hosts = self._follow_starts()
         settle_accounts(self._graph, self._offer_links(), serial)
         self._insert_edges(self._edges_left)
         self._graph.settle()
-        if scope_has_grown:
-            self._graph.rejudge()
+        self._graph.rejudge_hosts(widened_hosts)
         self._graph.let_waiting_go({outcome.task.host_id for outcome in self.kept})
 
     def _read_claims(self, outcomes: list[Outcome[PageTask]]) -> None:
@@ -73,20 +74,23 @@ class Results:
         rows = self._db.rows_for_batch(_CLAIMS, ids, worker=self._owner)
         self._reaches = {row.id: Reach(row.depth, row.roles, row.redirects) for row in rows}
 
-    def _follow_starts(self) -> bool:
+    def _follow_starts(self) -> set[str]:
+        """Returns the hosts on which the scope has grown."""
         scope = self._graph.admission.scope
-        has_grown = False
+        widened = set()
         for outcome in self.kept:
             url, page = outcome.task.url, outcome.page
             if not (page and self._reaches[outcome.task.id].roles & Role.START):
                 continue
             if "redirect" in page.links.kinds and page.location:
-                has_grown |= scope.follow_start(url, page.location)
-            elif page.status < 300 and page.parsed.login_form != "page":
-                has_grown |= scope.end_start(url)
-        if has_grown:
+                if scope.follow_start(url, page.location):
+                    widened.add(host_of(page.location))
+            elif page.status < 300 and page.parsed.login_form != "page" and scope.end_start(url):
+                widened.add(host_of(url))
+        if widened:
             record.update(self._db, **scope.detours._asdict())
-        return has_grown
+        # Twins share their prefixes.
+        return widened | set(map(twin_of, widened))
 
     def _offer_links(self) -> list[Visit]:
         graph = self._graph
