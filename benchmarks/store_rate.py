@@ -12,13 +12,16 @@ from crawler.config.model import Settings
 from crawler.links import Link, Links
 from crawler.model import FetchedPage, Outcome, PageTask, Parsed, Role
 from crawler.policy.admission import Admission
-from crawler.store import frontier, health, progress, record, schema
+from crawler.store import frontier, health, record, schema
 from crawler.store.connect import connect
 from crawler.store.graph import Graph
 from crawler.store.results import Results
 
 _SETTINGS = Settings(start_urls=["http://site.invalid/0"])
-_BATCH, _SECONDS = 100, 8
+_BATCH = 100
+# A worker's first batches compile its statements, so they are not counted.
+_WARM_UP_SECONDS = 5
+_SECONDS = 10
 
 
 def _outcome(task: PageTask, links: int) -> Outcome[PageTask]:
@@ -33,9 +36,11 @@ def _outcome(task: PageTask, links: int) -> Outcome[PageTask]:
     return Outcome(task, "done", 200, page, elapsed=0.01)
 
 
-def _work(database: str, owner: str, links: int, until: float) -> float:
-    """Returns the seconds for which it held the write lock."""
+def _work(database: str, owner: str, links: int, since: float) -> tuple[int, float]:
+    """Returns the pages that it stored from then on, and the seconds that it held the lock."""
+    stored = 0
     held = 0.0
+    until = since + _SECONDS
     with connect(database) as db:
         db.prepare_for_crawling()
         graph = Graph(db, Admission(_SETTINGS))
@@ -53,8 +58,10 @@ def _work(database: str, owner: str, links: int, until: float) -> float:
                 health.record(db, _SETTINGS, results.kept, time.time())
                 tasks = frontier.next_tasks(db, {1: _BATCH})[1]
                 frontier.take(db, owner, tasks)
-            held += time.monotonic() - started
-    return held
+            if since <= time.time() < until:
+                stored += len(outcomes)
+                held += time.monotonic() - started
+    return stored, held
 
 
 def _measure(name: str, database: str, workers: int, links: int) -> None:
@@ -64,15 +71,11 @@ def _measure(name: str, database: str, workers: int, links: int) -> None:
             schema.create(db)
             record.create(db, {})
             Graph(db, Admission(_SETTINGS)).seed(_SETTINGS.start_urls, Role.START | Role.PAGE)
-    started = time.time()
+    since = time.time() + _WARM_UP_SECONDS
     with get_context("fork").Pool(workers) as pool:
-        held = pool.starmap(
-            _work, [(database, f"w{n}", links, started + _SECONDS) for n in range(workers)]
-        )
-    seconds = time.time() - started
-    with connect(database) as db:
-        rate = progress.counts(db).done / seconds
-    print(f"| {name} | {workers} | {rate:,.0f} | {sum(held) / seconds:.0%} |", flush=True)
+        results = pool.starmap(_work, [(database, f"w{n}", links, since) for n in range(workers)])
+    rate, held = (sum(column) / _SECONDS for column in zip(*results, strict=True))
+    print(f"| {name} | {workers} | {rate:,.0f} | {held:.0%} |", flush=True)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ certificates. A handle for each thread would take 20 ms and 750 kB to load its o
 """
 
 import os
-import select
+import selectors
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -17,9 +17,9 @@ import pycurl
 OnEnd = Callable[[int, str], None]
 
 _EVENTS = {
-    pycurl.POLL_IN: select.POLLIN,
-    pycurl.POLL_OUT: select.POLLOUT,
-    pycurl.POLL_INOUT: select.POLLIN | select.POLLOUT,
+    pycurl.POLL_IN: selectors.EVENT_READ,
+    pycurl.POLL_OUT: selectors.EVENT_WRITE,
+    pycurl.POLL_INOUT: selectors.EVENT_READ | selectors.EVENT_WRITE,
 }
 
 
@@ -31,10 +31,11 @@ class CurlLoop:
     """
 
     def __init__(self, most_connections: int) -> None:
-        self._sockets = select.poll()
+        self._sockets = selectors.DefaultSelector()
+        self._watched: set[int] = set()
         # A byte in this pipe wakes the thread from its wait for the sockets.
         self._bell, self._bell_push = os.pipe()
-        self._sockets.register(self._bell, select.POLLIN)
+        self._sockets.register(self._bell, selectors.EVENT_READ)
         self._multi = pycurl.CurlMulti()
         # Beyond this number, the connection that has been idle longest is closed.
         self._multi.setopt(pycurl.M_MAXCONNECTS, most_connections)
@@ -63,6 +64,7 @@ class CurlLoop:
         """End every transfer, every connection and the thread."""
         self.call_soon(self._stop)
         self._thread.join()
+        self._sockets.close()
         os.close(self._bell)
         os.close(self._bell_push)
 
@@ -86,7 +88,7 @@ class CurlLoop:
         self._multi.close()
 
     def _serve_sockets(self) -> None:
-        # In milliseconds. To libcurl and to poll alike, -1 is no limit.
+        # In milliseconds, and -1 is no limit.
         wait = self._multi.timeout()
         if wait == 0:
             # A transfer was added or resumed, or one of libcurl's timers has run out.
@@ -95,20 +97,24 @@ class CurlLoop:
             wait = self._multi.timeout()
         # Set before looking for orders, so that one which comes just after rings the bell.
         self._needs_bell = True
-        ready = self._sockets.poll(0 if self._orders else wait)
+        if self._orders:
+            wait = 0
+        ready = self._sockets.select(None if wait < 0 else wait / 1000)
         self._needs_bell = False
-        for descriptor, _ in ready:
-            if descriptor == self._bell:
+        for key, _ in ready:
+            if key.fd == self._bell:
                 os.read(self._bell, 256)
             else:
-                self._multi.socket_action(descriptor, 0)
+                self._multi.socket_action(key.fd, 0)
 
     def _watch_socket(self, wish: int, descriptor: int, _multi: object, _data: object) -> None:
         """libcurl says what it waits for on a socket."""
-        # Registered even to be removed, since poll refuses to remove a socket that it lacks.
-        self._sockets.register(descriptor, _EVENTS.get(wish, 0))
-        if wish == pycurl.POLL_REMOVE:
+        if descriptor in self._watched:
+            self._watched.remove(descriptor)
             self._sockets.unregister(descriptor)
+        if wish in _EVENTS:
+            self._watched.add(descriptor)
+            self._sockets.register(descriptor, _EVENTS[wish])
 
     def _start(self, curl: pycurl.Curl, on_end: OnEnd) -> None:
         self._running[curl] = on_end

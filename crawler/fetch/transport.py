@@ -26,6 +26,8 @@ from crawler.fetch.transfer import Transfer
 from crawler.urls import origin_of, target_of
 
 _READ_SIZE = 128 << 10
+# Each request brings its addresses, and libcurl goes through its whole cache after each.
+_SECONDS_IN_DNS_CACHE = 2
 # A name with no value keeps libcurl from adding that header by itself.
 _NO_DEFAULT_HEADERS = [b"Accept:", b"Content-Type:", b"Expect:"]
 
@@ -113,6 +115,7 @@ class CurlAdapter(BaseAdapter):
         curl.setopt(pycurl.NOSIGNAL, True)
         curl.setopt(pycurl.BUFFERSIZE, _READ_SIZE)
         curl.setopt(pycurl.CONNECTTIMEOUT_MS, math.ceil(self._timeout * 1000))
+        curl.setopt(pycurl.DNS_CACHE_TIMEOUT, _SECONDS_IN_DNS_CACHE)
         if route.lookups:
             curl.setopt(pycurl.RESOLVE, route.lookups)
         if origin.startswith("https:"):

@@ -7,6 +7,8 @@ from crawler.config.model import Settings
 from crawler.patterns import Patterns
 from crawler.urls import path_of
 
+_SLASHES_IN_ORIGIN = 2
+
 
 class UrlFilter(Protocol):
     def __call__(self, url: str, /) -> str | None:
@@ -38,6 +40,8 @@ def trap_filter(settings: Settings) -> UrlFilter:
             return f"longer than max_url_length ({settings.max_url_length})"
         if url.count("&") >= settings.max_params:
             return f"more query parameters than max_params ({settings.max_params})"
+        if url.count("/") - _SLASHES_IN_ORIGIN <= settings.max_repeats:
+            return None
         segments = path_of(url).split("/")[1:]
         if len(segments) - len(set(segments)) >= settings.max_repeats:
             # Numbers repeat in honest paths, such as map tiles and sharded ids.

@@ -21,6 +21,8 @@ _DATE = re.compile(
 _TOKEN = re.compile(
     r"(?<![a-z\d])(?:(?=[a-z\d]{16})[a-z]*+\d|(?=[a-z\d]{8})[a-z]*+\d++[a-z]++\d)", re.IGNORECASE
 )
+# Most URLs have neither, and this search is several times as quick as those two.
+_DIGITS_THAT_MAY_MATTER = re.compile(r"\d(?:\d{3}|[a-zA-Z]|(?<=[a-zA-Z]\d))")
 _NUMBER = re.compile(r"\d+")
 _MOST_LEVELS_UP = 4
 
@@ -35,13 +37,16 @@ def looks_endless(url: str) -> bool:
     if "?" in target or ";" in target:
         return True
     target = unquote(target)
-    if _NUMBER.search(target) and (_DATE.search(target) or _TOKEN.search(target)):
+    if _DIGITS_THAT_MAY_MATTER.search(target) and (_DATE.search(target) or _TOKEN.search(target)):
         return True
     return _repeats_a_name(target)
 
 
 def _repeats_a_name(path: str) -> bool:
-    names = [segment for segment in path.split("/") if segment and not segment.isdigit()]
+    segments = path.strip("/").split("/")
+    if len(set(segments)) == len(segments):
+        return False
+    names = [segment for segment in segments if segment and not segment.isdigit()]
     return len(set(names)) < len(names)
 
 

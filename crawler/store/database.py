@@ -175,6 +175,10 @@ class Database(ABC):
         This is plain SQL, because edges come by the million. An edge takes 1.3 µs this way,
         and 5.0 µs through Core's executemany.
         """
+        # A column of nothing but None need not be bound at all.
+        columns = {name: cells for name, cells in columns.items() if not _is_all_none(cells)}
+        if not columns:
+            return
         cells = [f"nullif({name}, '')" if name in empty_as_null else name for name in columns]
         insert = f"INSERT INTO {table.name} ({', '.join(columns)}) SELECT {', '.join(cells)}"
         conflict = "ON CONFLICT DO NOTHING" if skip_existing else ""
@@ -206,6 +210,10 @@ class Database(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _is_all_none(cells: Sequence[Any]) -> bool:
+    return not cells or (cells[0] is None and cells.count(None) == len(cells))
 
 
 @cache

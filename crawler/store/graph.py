@@ -7,7 +7,7 @@ URLs that were skipped. That is why the result does not depend on the order of t
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, starmap
-from typing import Any
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, case, func, select, update
 
@@ -23,9 +23,6 @@ from crawler.urls import host_of
 _MOST_REMEMBERED = 50_000
 _URLS_SPREAD_AT_ONCE = 500
 _URLS_JUDGED_AT_ONCE = 20_000
-_READY: dict[str, Any] = {"state": "pending", "priority": 0} | dict.fromkeys(
-    ["reason", "detail", "error", "due_at", "family_id"]
-)
 # The roles that do not follow from the edges alone.
 _LASTING_ROLES = Role.VOUCHED | Role.BOUNCED | Role.SUSPECT | Role.ITEM | Role.ON_CREDIT
 
@@ -54,6 +51,18 @@ class KnownUrl:
     @property
     def reach(self) -> Reach:
         return Reach(self.depth, self.roles, self.redirects)
+
+
+class _Verdict(NamedTuple):
+    """The columns that say whether, and how soon, a URL is fetched."""
+
+    state: str
+    priority: float = 0
+    due_at: float | None = None
+    family_id: int | None = None
+    reason: str | None = None
+    detail: str | None = None
+    error: str | None = None
 
 
 _source = frontier.alias("source")
@@ -206,56 +215,62 @@ class Graph:
                 if target.improve(reach):
                     waiting[way.id] = target
 
-    def _verdict(self, url: str, reach: Reach) -> dict[str, Any]:
-        """The columns that say whether, and how soon, a URL is fetched."""
-        verdict = _READY.copy()
+    def _verdict(self, url: str, reach: Reach) -> _Verdict:
         skip = self.admission.judge(url, reach)
-        if skip is NEEDS_CREDIT:
-            verdict["due_at"] = NEVER
-        elif skip:
-            return verdict | {"state": "skipped", "reason": skip.reason, "detail": skip.detail}
-        if skip or reach.roles & Role.SUSPECT:
-            verdict["family_id"] = families.family_id(url)
+        if skip and skip is not NEEDS_CREDIT:
+            return _Verdict("skipped", reason=skip.reason, detail=skip.detail)
         try:
-            verdict["priority"] = float(self.admission.ordering(url, reach.depth))
+            priority = float(self.admission.ordering(url, reach.depth))
         except Exception as error:
-            return _READY | {"state": "failed", "error": f"plugin: {type(error).__name__}: {error}"}
-        return verdict
+            return _Verdict("failed", error=f"plugin: {type(error).__name__}: {error}")
+        if skip:
+            return _Verdict("pending", priority, NEVER, families.family_id(url))
+        if reach.roles & Role.SUSPECT:
+            return _Verdict("pending", priority, None, families.family_id(url))
+        return _Verdict("pending", priority)
 
-    def _announce(self, rows: list[dict[str, Any]]) -> None:
-        """Tell the hosts and the families of the URLs that are pending among these."""
-        pending = [row for row in rows if row["state"] == "pending"]
-        wake(self.db, {row["host_id"] for row in pending if row["due_at"] != NEVER})
-        if suspects := [row for row in pending if row["family_id"]]:
-            waiting = [row for row in suspects if row["due_at"] == NEVER]
-            families.enlist(self.db, [(row["url"], row["host_id"]) for row in suspects])
-            families.note_waiting(self.db, {row["family_id"] for row in waiting})
-            self._hosts_with_waiting.update(row["host_id"] for row in waiting)
+    def _announce(self, judged: Iterable[tuple[str, int, _Verdict]]) -> None:
+        """Tell the hosts and the families of the pending URLs. Each comes with its host's id."""
+        with_work = set()
+        suspects = []
+        waiting_families = set()
+        for url, host_id, verdict in judged:
+            if verdict.family_id:
+                suspects.append((url, host_id))
+            if verdict.family_id and verdict.due_at == NEVER:
+                waiting_families.add(verdict.family_id)
+                self._hosts_with_waiting.add(host_id)
+            elif verdict.state == "pending":
+                with_work.add(host_id)
+        wake(self.db, with_work)
+        families.enlist(self.db, suspects)
+        families.note_waiting(self.db, waiting_families)
 
     def _insert_new(self) -> None:
-        if not self._new:
+        new = self._new
+        if not new:
             return
-        names = [host_of(known.url) for known in self._new]
-        ids = host_ids(self.db, set(names))
-        rows = [
-            {
-                "id": known.id,
-                "url": known.url,
-                "host_id": ids[name],
-                "depth": known.depth,
-                "roles": known.roles,
-                "redirects": known.redirects,
-                "leader": self._leaders.get(known.url),
-                "referrer": self._referrers.get(known.url),
-                **self._verdict(known.url, known.reach),
-            }
-            for name, known in zip(names, self._new, strict=True)
-        ]
+        urls = [known.url for known in new]
+        names = list(map(host_of, urls))
+        ids_by_name = host_ids(self.db, set(names))
+        hosts_of_urls = [ids_by_name[name] for name in names]
+        verdicts = [self._verdict(known.url, known.reach) for known in new]
+        columns: dict[str, Sequence[object]] = {
+            "id": [known.id for known in new],
+            "url": urls,
+            "host_id": hosts_of_urls,
+            "depth": [known.depth for known in new],
+            "roles": [known.roles for known in new],
+            "redirects": [known.redirects for known in new],
+            "leader": list(map(self._leaders.get, urls)),
+            "referrer": list(map(self._referrers.get, urls)),
+        }
+        columns.update(zip(_Verdict._fields, zip(*verdicts, strict=True), strict=True))
         self._new = []
         self._leaders = {}
         self._referrers = {}
-        self.db.insert(frontier, rows)
-        self._announce(rows)
+        self.db.insert_columns(frontier, columns)
+        self._announce(zip(urls, hosts_of_urls, verdicts, strict=True))
 
     def _store_improvements(self, offers: dict[int, KnownUrl]) -> list[int]:
         """Merge offers into the stored rows. Returns the ids of those that got better."""
@@ -274,17 +289,17 @@ class Graph:
         return [row["id"] for row in improved]
 
     def _judge(self, urls: Iterable[tuple[Row, Reach]]) -> None:
-        verdicts = []
-        rows = []
+        changes = []
+        judged = []
         for row, reach in urls:
-            verdict = {"id": row.id, **self._verdict(row.url, reach)}
+            verdict = self._verdict(row.url, reach)
             waits_for_retry = row.due_at not in (None, NEVER)
-            if waits_for_retry and verdict["state"] == "pending":
-                verdict["due_at"] = row.due_at
-            verdicts.append(verdict)
-            rows.append(verdict | {"url": row.url, "host_id": row.host_id})
-        self.db.update(frontier, verdicts)
-        self._announce(rows)
+            if waits_for_retry and verdict.state == "pending":
+                verdict = verdict._replace(due_at=row.due_at)
+            changes.append({"id": row.id, **verdict._asdict()})
+            judged.append((row.url, row.host_id, verdict))
+        self.db.update(frontier, changes)
+        self._announce(judged)
 
     def _judge_where(self, condition: ColumnElement[bool]) -> None:
         for rows in self._rows_where(condition):

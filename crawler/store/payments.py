@@ -16,6 +16,7 @@ from crawler.store.database import Database
 from crawler.store.expressions import batch_rows, in_batch
 from crawler.store.graph import Graph, KnownUrl
 from crawler.store.tables import credits, marks
+from crawler.urls import directory_of
 
 # A clock and a few counters are new on every page. This many new figures are content.
 _FIGURES_THAT_PAY = 4
@@ -58,6 +59,11 @@ class Visit:
         is_html = page and page.content_type in HTML_TYPES
         return not (is_html and (self.is_suspect or self.is_tool_page))
 
+    def below_page(self) -> list[KnownUrl]:
+        """The new URLs in or under the page's directory."""
+        directory = directory_of(self.outcome.task.url)
+        return [known for known in self.new if known.url.startswith(directory)]
+
 
 def begin_visits(db: Database, outcomes: list[Outcome[PageTask]]) -> list[Visit]:
     marked = [each for each in outcomes if each.page and each.page.parsed.nofollow]
@@ -94,7 +100,7 @@ def _mark_suspects(graph: Graph, visits: list[Visit]) -> None:
     higher_up = {
         known.url: traps.same_link_higher_up(visit.outcome.task.url, known.url)
         for visit in visits
-        for known in visit.new
+        for known in visit.below_page()
     }
     existing = graph.existing({url for urls in higher_up.values() for url in urls})
     nested = {url for url, others in higher_up.items() if not existing.isdisjoint(others)}

@@ -27,9 +27,8 @@ _CRAWLING_PRAGMAS = (
     "secure_delete = ON",
     "wal_autocheckpoint = 8000",
     "journal_size_limit = 67108864",
-    "cache_size = -8000",
-    # A batch that outgrows the cache would otherwise write pages twice.
-    "cache_spill = 8000",
+    # A batch that outgrows the cache would read and write pages twice.
+    "cache_size = -32000",
     "temp_store = MEMORY",
 )
 _ADVICE = {
