@@ -1,6 +1,7 @@
 """The manual is complete, and its examples run."""
 
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -72,3 +73,19 @@ def test_python_examples_print_what_the_manual_says(cli, code, output):
         text=True,
     )
     assert (run.stdout, run.stderr) == (output, "")
+
+
+def test_the_commands_in_the_readme_and_the_recipes_are_understood():
+    text = page("README.md") + page("docs/recipes.md")
+    lines = re.findall(r"^(?:- run: )?crawler ([^#&\n]*)", text, re.MULTILINE)
+    assert len(lines) > 20
+    for name, *arguments in map(shlex.split, lines):
+        command = crawler.get_command(click.Context(crawler), name)
+        command.make_context(name, arguments)
+
+
+def test_help_shows_the_common_flags_first(cli):
+    common, *others = cli("run", "--help").stdout.split("Common options:")[1].split("\n\n")
+    assert all(flag in common for flag in ("--db", "--fresh", "--max-pages", "--render"))
+    (limits,) = (group for group in others if group.startswith("Limits:"))
+    assert "--max-size" in limits and "--max-size" not in common

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from crawler.cli.help import GroupedCommand
 from crawler.cli.judging import crawl_to_judge, judging_flags
 from crawler.cli.output import is_to_a_file, output_option, say, write, write_lines
 from crawler.errors import CrawlerError
@@ -11,7 +12,7 @@ from crawler.text import BYTE_ORDER_MARK, counted
 
 
 @judging_flags
-@click.command()
+@click.command(cls=GroupedCommand)
 @output_option
 @click.option("--format", "-f", type=click.Choice(["text", "json", "csv", "junit"]), default="text")
 @click.option(

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from crawler.cli.help import GroupedCommand
 from crawler.cli.judging import crawl_to_judge, judging_flags
 from crawler.cli.output import output_option, say, write, write_lines
 from crawler.errors import CrawlerError
@@ -10,7 +11,7 @@ from crawler.text import counted
 
 
 @judging_flags
-@click.command()
+@click.command(cls=GroupedCommand)
 @output_option
 @click.option("--format", "-f", type=click.Choice(["text", "json", "junit"]), default="text")
 def command(output: Path | None, format: str, show_all: bool, **flags: Any) -> int:

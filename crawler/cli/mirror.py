@@ -4,11 +4,12 @@ import click
 
 from crawler.cli.crawling import Runner, crawl_flags, prune_option
 from crawler.cli.flags import given_values
+from crawler.cli.help import GroupedCommand
 from crawler.jobs.job import mirror_job
 
 
 @crawl_flags
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("url")
 @click.argument("folder", metavar="DIR")
 @click.option("--convert/--no-convert", default=True, help="make links work from file://")

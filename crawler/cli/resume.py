@@ -3,10 +3,11 @@ from typing import Any
 import click
 
 from crawler.cli.crawling import Runner, continuation, crawl_flags, prune_option
+from crawler.cli.help import GroupedCommand
 
 
 @crawl_flags
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.option("--retry-failed", is_flag=True, help="try the failed URLs again")
 @prune_option
 def command(retry_failed: bool, prune: bool, **flags: Any) -> int:

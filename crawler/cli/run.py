@@ -4,12 +4,13 @@ import click
 
 from crawler.cli.crawling import Runner, crawl_flags
 from crawler.cli.flags import given_values
+from crawler.cli.help import GroupedCommand
 from crawler.cli.output import say
 from crawler.jobs.job import Job
 
 
 @crawl_flags
-@click.command()
+@click.command(cls=GroupedCommand)
 @click.argument("urls", nargs=-1, metavar="[URL|FOLDER]...")
 @click.option("--fresh", is_flag=True, help="replace the crawl that the database holds")
 @click.option("--urls-from", metavar="FILE|DB", help="also fetch a list's or an old crawl's URLs")

@@ -183,13 +183,15 @@ class Settings(BaseModel):
     orphans: bool = _setting(False, "also fetch a folder's pages that no link leads to")
 
     scope: Annotated[Literal["prefix", "host", "domain", "any"], Lower] = _setting(
-        "host", "how far from the start URLs to go", WEB | ADMISSION
+        "host",
+        "stay below the start URL, on its host, in its domain, or go anywhere",
+        WEB | ADMISSION,
     )
     include: Annotated[list[PatternText], Many] = _setting(
         [], "fetch only URLs that match", WEB | ADMISSION
     )
     exclude: Annotated[list[PatternText], Many] = _setting(
-        [], "never fetch URLs that match", WEB | ADMISSION
+        [], "never fetch URLs that match, such as /tags/ or *.pdf", WEB | ADMISSION
     )
     ignore_params: Annotated[list[str], Many] = _setting(
         [], "query parameters to drop from links, such as utm_*", WEB | READING
@@ -235,20 +237,30 @@ class Settings(BaseModel):
     max_rate_wait: Seconds | None = _setting(
         None, "seconds to wait for a host that answers only 429 [default: 5 max_outage]", PACE
     )
-    lease: Timeout = _setting(30, "seconds until a silent machine loses its claims", PACE, ge=2)
+    lease: Timeout = _setting(
+        30, "seconds until other machines take over a silent one's URLs", PACE, ge=2
+    )
 
     max_url_length: Count = _setting(4096, "longest URL, in characters", ADMISSION, le=32_000)
     max_size: Count = _setting(64 << 20, "largest page, in bytes after decompression")
-    max_file_size: Count = _setting(64 << 30, "largest file that a mirror saves, in bytes")
+    max_file_size: Count = _setting(
+        64 << 30, "largest file that a mirror or an archive saves, in bytes"
+    )
     max_links: Count = _setting(200_000, "most links, and most anchors, on one page")
     max_parse_time: Timeout = _setting(20, "most CPU seconds to parse one page")
     max_redirects: Whole = _setting(20, "most redirects in a row", ADMISSION)
-    max_repeats: Count = _setting(4, "most times that one segment occurs in a path", ADMISSION)
+    max_repeats: Count = _setting(
+        4, "most times that one name occurs in a path: /a/b/a/ has 2", ADMISSION
+    )
     max_params: Count = _setting(50, "most parameters in a query", ADMISSION)
     trap_credit: Whole = _setting(
-        300, "pages with nothing new that a host may serve before traps are cut", WEB | ADMISSION
+        300,
+        "how many pages with nothing new to fetch from a host's calendars, filters and the like",
+        WEB | ADMISSION,
     )
-    trap_depth: Count = _setting(1000, "depth past which every page must show something new")
+    trap_depth: Count = _setting(
+        1000, "deeper pages are taken for a possible trap, such as /page/5, /page/6, … without end"
+    )
 
     user_agent: HeaderText = _setting("crawler/0.1", "the User-Agent header", WEB)
     headers: dict[HeaderName, HeaderText] = _setting(
