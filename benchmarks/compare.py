@@ -16,6 +16,7 @@ from benchmarks.harness import (
     ROOT,
     TIME_LIMIT,
     Measured,
+    certificates,
     generated,
     measure,
     nginx,
@@ -28,6 +29,8 @@ Command = Sequence[str | Path]
 # Returns the HTML pages that the server has served since the last call.
 Served = Callable[[], set[str]]
 LATENCY = 0.05
+# The jobs whose figures the README repeats show the median of so many runs.
+_HEADLINE_RUNS = 3
 _WGET = ["-q", "-r", "-l", "inf", "--follow-tags=a"]
 
 
@@ -52,6 +55,7 @@ class Bench:
         commands: dict[str, Command],
         served: Served | None,
         folder: Path | None = None,
+        runs: int = 1,
     ) -> dict[str, Measured]:
         """The first command is ours. Each runs in a new folder, unless one is given."""
         results: dict[str, Measured] = {}
@@ -59,9 +63,12 @@ class Bench:
         for tool, command in commands.items():
             if tool in self._skipped:
                 continue
-            with scratch() as empty:
-                result = results[tool] = measure(command, folder or empty)
-            pages = served() if served else set()
+            measured = []
+            for _ in range(runs):
+                with scratch() as empty:
+                    measured.append(measure(command, folder or empty))
+                pages = served() if served else set()
+            result = results[tool] = sorted(measured, key=lambda each: each.seconds)[runs // 2]
             ours = ours or pages
             ratio = result.seconds / next(iter(results.values())).seconds
             over = "over " * (result.seconds >= TIME_LIMIT)
@@ -84,7 +91,19 @@ class Bench:
                 measure([CRAWLER, "run", url], folder)
             os.sync()
             served()
-            self.table("Java API docs", self.crawlers(url, 8), served)
+            self.table("Java API docs", self.crawlers(url, 8), served, runs=_HEADLINE_RUNS)
+
+    def tls(self) -> None:
+        """The server offers HTTP/2, which wget does not speak."""
+        with certificates() as (authority, tls), static(DOCS["java"], tls) as (url, served):
+            plain = self.crawlers(url, 8)
+            commands: dict[str, Command] = {
+                "crawler": [*plain["crawler"], "--ca-bundle", authority],
+                "Scrapy": plain["Scrapy"],
+                "wget": [*plain["wget"], f"--ca-certificate={authority}"],
+                "wget2": [*plain["wget2"], f"--ca-certificate={authority}", "--no-ocsp"],
+            }
+            self.table("Java API docs, TLS", commands, served)
 
     def docs(self) -> None:
         for name in ("python", "postgres"):
@@ -122,7 +141,11 @@ class Bench:
                 "Crawlee": [*peer, url, "8", program],
             }
             hits = counted_hits(url)
-            self.table("render", commands, lambda: {p for p in hits() if p.startswith("/data/")})
+
+            def drawn() -> set[str]:
+                return {path for path in hits() if path.startswith("/data/")}
+
+            self.table("render", commands, drawn, runs=_HEADLINE_RUNS)
         for name in ("python", "java"):
             with static(DOCS[name]) as (url, served):
                 plain = [CRAWLER, "run", url]
@@ -137,7 +160,7 @@ class Bench:
                 "crawler": ["sh", "-c", both, url],
                 "Crawl4AI": [*peer, ROOT / "benchmarks/peers/with_crawl4ai.py", url, "8"],
             }
-            self.table("Markdown, Python docs", commands, served)
+            self.table("Markdown, Python docs", commands, served, runs=_HEADLINE_RUNS)
 
     def mirror(self) -> None:
         with static(DOCS["java"]) as (url, served):
@@ -205,13 +228,17 @@ def write_site(root: Path, shape: Shape) -> None:
 
 
 @contextmanager
-def static(root: Path) -> Iterator[tuple[str, Served]]:
-    with nginx(root) as (url, log), log.open() as lines:
+def static(root: Path, tls: str = "") -> Iterator[tuple[str, Served]]:
+    """`tls` has nginx's directives for a certificate."""
+    with nginx(root, tls, bool(tls)) as (url, log), log.open() as lines:
 
         def served() -> set[str]:
             time.sleep(0.3)
-            entries = (line.rstrip().split(" ", 1) for line in lines.readlines())
-            return {path for status, path in entries if status < "400" and path.endswith(".html")}
+            entries = [line.rstrip().split(" ", 2) for line in lines.readlines()]
+            if tls:
+                print("Spoke", *sorted({protocol for _, protocol, _ in entries}), file=sys.stderr)
+            paths = (path for status, _, path in entries if status < "400")
+            return {path for path in paths if path.endswith(".html")}
 
         yield url, served
 
@@ -230,6 +257,7 @@ def counted_hits(url: str) -> Served:
 
 JOBS = (
     "java",
+    "tls",
     "docs",
     "small",
     "latency",

@@ -54,7 +54,7 @@ def free_port() -> int:
 
 @contextmanager
 def nginx(root: Path, directives: str = "", tls: bool = False) -> Iterator[tuple[str, Path]]:
-    """The site's URL, and a log with the status and path of each request."""
+    """The site's URL, and a log with the status, protocol and path of each request."""
     if not root.is_dir() or not (program := shutil.which("nginx", path=f"{os.defpath}:/usr/sbin")):
         raise SystemExit(f"this benchmark needs nginx and {root}; see docs/performance.md")
     port = free_port()
@@ -68,10 +68,10 @@ def nginx(root: Path, directives: str = "", tls: bool = False) -> Iterator[tuple
             events {{ worker_connections 1024; }}
             http {{
                 include /etc/nginx/mime.types; default_type application/octet-stream; {temporary}
-                log_format short '$status $uri';
+                log_format short '$status $server_protocol $uri';
                 access_log {folder}/log short buffer=64k flush=100ms;
                 sendfile on; keepalive_requests 1000000;
-                server {{ listen 127.0.0.1:{port} {"ssl" * tls}; root {root}; {directives} }}
+                server {{ listen 127.0.0.1:{port} {"ssl http2" * tls}; root {root}; {directives} }}
             }}"""
         )
         with subprocess.Popen(
@@ -82,6 +82,18 @@ def nginx(root: Path, directives: str = "", tls: bool = False) -> Iterator[tuple
                 yield f"http{'s' * tls}://127.0.0.1:{port}/", Path(folder, "log")
             finally:
                 server.terminate()
+
+
+@contextmanager
+def certificates() -> Iterator[tuple[Path, str]]:
+    """The file of a new authority, and nginx's directives for a certificate from it."""
+    import trustme
+
+    with scratch() as keys:
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(keys / "ca")
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(keys / "pem")
+        yield keys / "ca", f"ssl_certificate {keys}/pem; ssl_certificate_key {keys}/pem;"
 
 
 @contextmanager

@@ -2,17 +2,18 @@
 and then crawls of unusual shape."""
 
 import asyncio
+import json
 import re
 import subprocess
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import requests
-import trustme
 
 import crawler
 from benchmarks.harness import (
@@ -20,6 +21,7 @@ from benchmarks.harness import (
     DOCS,
     ROOT,
     Measured,
+    certificates,
     generated,
     measure,
     nginx,
@@ -28,12 +30,23 @@ from benchmarks.harness import (
 )
 from benchmarks.server import Shape, page_path
 from crawler.report.formats import FORMATS
+from crawler.store import schema, tables
+from crawler.store.connect import connect
 
 Steps = Iterator[tuple[str, Callable[[], object]]]
 _SIZES = (5_000, 50_000)
+_ARCHIVES = ("warc", "wacz")
+_ITEMS = {"menu": {"each": "li", "fields": {"name": "a", "link": "a::attr(href)"}}}
 _READING_ROUTES = (
     *("GET /", "GET /docs", "GET /jobs", "GET /jobs/ID"),
-    *(f"GET /jobs/ID/{part}" for part in ("sitemap", "view/overview", "report", "database")),
+    *(
+        f"GET /jobs/ID/{part}"
+        for part in (
+            *("sitemap", "search?words=harbour", "search?words=lantern", "view/overview"),
+            *("view/list?name=urls&search=page+40", "view/list?name=urls&sort=title", "view/url/9"),
+            *("report", "report?format=markdown", "report?format=csv&table=findings", "database"),
+        )
+    ),
 )
 
 
@@ -49,18 +62,39 @@ def _run(arguments: list[str], folder: Path) -> Measured:
     return result
 
 
+def _write_as_released(source: Path, target: Path) -> None:
+    """The same crawl in the format of release 0.1."""
+    with connect(str(target), create=True) as db:
+        db.prepare_for_crawling()
+        db.run_sql("ATTACH ? AS source", (str(source),))
+        with db.write():
+            schema.migrate(db, "0001")
+            for name in (db.table_names() & set(tables.metadata.tables)) - {"alembic_version"}:
+                old = {row.name for row in db.run_sql(f"PRAGMA main.table_info({name})")}
+                shared = ", ".join(old.intersection(tables.metadata.tables[name].c.keys()))
+                db.run_sql(f"INSERT INTO main.{name} ({shared}) SELECT {shared} FROM source.{name}")
+
+
 def _commands(url: str, folder: Path) -> Steps:
-    lines = [
+    def steps(*lines: str) -> Steps:
+        return ((line.replace(url, "URL"), partial(_run, line.split(), folder)) for line in lines)
+
+    (folder / "items.yaml").write_text(json.dumps({"items": _ITEMS}))
+    yield from steps(
         *(f"run {url}", "resume", "status", f"why {page_path(4000)}", "copy crawl.db copy.db"),
         *(f"check --format {name}" for name in ("text", "json", "junit")),
-        *(f"report --format {name} --output report" for name in FORMATS),
+        *("report -f markdown -o text", "search harbour", "search lantern", "audit"),
+        *("extract -c items.yaml", "report -f csv --table menu"),
+        *(f"report -f {name} -o report.{name}" for name in FORMATS if name not in _ARCHIVES),
         *("report --show-backrefs", "report -f dot --full"),
         *(f"report -f {name} --table links" for name in ("csv", "json")),
-        *("refresh", "diff", "diff crawl.db copy.db", f"mirror {url} mirror"),
-        f"run {url} --urls-from crawl.db --db listed.db",
-    ]
-    for line in lines:
-        yield line.replace(url, "URL"), partial(_run, line.split(), folder)
+        *("refresh", "report -f chunks --changed", "diff", "diff crawl.db copy.db"),
+        *(f"mirror {url} mirror", f"run {url} --urls-from crawl.db --db listed.db"),
+        f"run {url} --archive --db archive.db",
+        *(f"report --db archive.db -f {name} -o site.{name}" for name in _ARCHIVES),
+    )
+    _write_as_released(folder / "copy.db", folder / "released.db")
+    yield from steps("status --db released.db")
 
 
 def _calls(url: str, folder: Path) -> Steps:
@@ -76,10 +110,21 @@ def _calls(url: str, folder: Path) -> Steps:
         yield f"Python: {method.__name__}()", method
     yield "Python: body()", partial(result.body, url)
     yield "Python: why()", partial(result.why, page_path(4000))
+    yield "Python: markdown()", lambda: deque(result.markdown(), 0)
+    yield "Python: chunks()", lambda: deque(result.chunks(), 0)
+    yield "Python: search(), first", partial(result.search, "harbour")
+    yield "Python: search()", partial(result.search, "lantern")
+    yield "Python: extract()", partial(result.extract, items=_ITEMS)
+    yield "Python: records()", lambda: deque(result.records("menu"), 0)
+    yield "Python: records('findings')", lambda: deque(result.records("findings"), 0)
+    archive = crawler.load(folder / "archive.db")
+    yield "Python: save_report('wacz')", partial(archive.save_report, "wacz", folder / "b.wacz")
 
 
-def _routes(url: str, folder: Path) -> Steps:
-    command = [CRAWLER, "serve", "--port", "0"]
+@contextmanager
+def _serving(folder: Path, *flags: str) -> Iterator[Callable[..., requests.Response]]:
+    """Gives a function that calls a route. `ID` in it stands for the newest job."""
+    command = [CRAWLER, "serve", "--port", "0", *flags]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
         assert server.stderr
         base = server.stderr.readline().split()[1].rstrip("/")
@@ -93,20 +138,32 @@ def _routes(url: str, folder: Path) -> Steps:
             return answer
 
         try:
-            yield "POST /crawl", partial(call, "POST /crawl", params={"url": url})
-            for route in _READING_ROUTES:
-                yield route, partial(call, route)
-            yield "POST /jobs", partial(call, "POST /jobs", json={"url": url})
-            for route in ("POST /jobs/ID/stop", "POST /jobs/ID/resume", "DELETE /jobs/ID"):
-                yield route, partial(call, route)
+            yield call
         finally:
             server.terminate()
+
+
+def _routes(url: str, folder: Path) -> Steps:
+    with _serving(folder) as call:
+        yield "POST /crawl", partial(call, "POST /crawl", params={"url": url})
+        for route in _READING_ROUTES:
+            yield route, partial(call, route)
+        yield "POST /jobs", partial(call, "POST /jobs", json={"url": url})
+        for route in ("POST /jobs/ID/stop", "POST /jobs/ID/resume", "DELETE /jobs/ID"):
+            yield route, partial(call, route)
+
+
+def _archive_routes(_url: str, folder: Path) -> Steps:
+    with _serving(folder, "--db", "archive.db") as call:
+        for name in _ARCHIVES:
+            route = f"GET /jobs/db/report?format={name}"
+            yield route, partial(call, route)
 
 
 def _at_size(pages: int) -> dict[str, float]:
     seconds = {}
     with generated(Shape(pages, size=2000, faults=True)) as url, scratch() as folder:
-        for steps in (_commands, _calls, _routes):
+        for steps in (_commands, _calls, _routes, _archive_routes):
             for name, step in steps(url, folder):
                 started = time.monotonic()
                 step()
@@ -123,15 +180,11 @@ def _crawl(name: str, url: str, *flags: str) -> None:
 
 def _unusual_sites() -> None:
     print("| site | URLs | seconds | peak MB |\n|---|--:|--:|--:|")
-    with scratch() as keys:
-        authority = trustme.CA()
-        authority.cert_pem.write_to_path(keys / "ca")
-        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(keys / "pem")
-        tls = f"ssl_certificate {keys}/pem; ssl_certificate_key {keys}/pem;"
+    with certificates() as (authority, tls):
         for name, directives in [("plain", ""), ("gzip", "gzip on;"), ("TLS", tls)]:
             for site, root in DOCS.items():
                 with nginx(root, directives, name == "TLS") as (url, _):
-                    _crawl(f"{site} docs, {name}", url, "--ca-bundle", str(keys / "ca"))
+                    _crawl(f"{site} docs, {name}", url, "--ca-bundle", str(authority))
     for pages in (1_000, 10_000):
         with generated(Shape(pages, links=1, size=500)) as url:
             _crawl("a chain, one link a page", url, "--trap-depth", str(pages))
@@ -142,6 +195,11 @@ def _unusual_sites() -> None:
             )
             with nginx(root) as (url, _):
                 _crawl(f"a page with {links:,} links", url)
+    for count in (10_000, 40_000):
+        with generated(Shape(count, size=500)) as url, scratch() as root:
+            starts = [url + page_path(number)[1:] for number in range(count)]
+            (root / "starts.yaml").write_text("start_urls:\n- " + "\n- ".join(starts))
+            _crawl(f"{count:,} start URLs", f"--config={root}/starts.yaml", "--scope", "prefix")
 
 
 def main() -> None:

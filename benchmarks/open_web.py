@@ -36,7 +36,7 @@ def _watch(tool: str, command: Callable[[str], Sequence[str | Path]], minutes: i
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, required=True, help="the peers' bin folder")
-    parser.add_argument("--minutes", type=int, default=8)
+    parser.add_argument("--minutes", type=int, default=20)
     options = parser.parse_args()
     _watch("crawler", lambda url: [CRAWLER, "run", url, "--scope", "any"], options.minutes)
     scrapy = [options.peers.absolute() / "python", ROOT / "benchmarks/peers/with_scrapy.py"]
