@@ -185,9 +185,10 @@ def _unusual_sites() -> None:
             for site, root in DOCS.items():
                 with nginx(root, directives, name == "TLS") as (url, _):
                     _crawl(f"{site} docs, {name}", url, "--ca-bundle", str(authority))
+    # These pages differ only in their numbers, as those of a trap do.
     for pages in (1_000, 10_000):
         with generated(Shape(pages, links=1, size=500)) as url:
-            _crawl("a chain, one link a page", url, "--trap-depth", str(pages))
+            _crawl("a chain, one link a page", url, "--follow-traps", "*")
     for links in (5_000, 50_000):
         with scratch() as root:
             (root / "index.html").write_text(

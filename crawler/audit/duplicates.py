@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from operator import eq
+from operator import countOf, eq, or_
 
 from crawler.model import SKETCH_SIZE
 
@@ -36,6 +36,6 @@ def group_near_duplicates(sketches: Iterable[tuple[int, list[int]]]) -> dict[int
 
 def _is_alike(one: list[int], other: list[int]) -> bool:
     # A short text leaves some places empty, and those say nothing.
-    both_empty = sum(not (a or b) for a, b in zip(one, other, strict=True)) if 0 in one else 0
+    both_empty = countOf(map(or_, one, other), 0) if 0 in one else 0
     agreeing = sum(map(eq, one, other)) - both_empty
     return agreeing >= _LEAST_SIMILARITY * (SKETCH_SIZE - both_empty)

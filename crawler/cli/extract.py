@@ -16,14 +16,12 @@ def command(**flags: Any) -> None:
     from crawler.config.load import build_settings
     from crawler.config.model import usable_cores
     from crawler.jobs.selectors import set_selectors
-    from crawler.report.records import WARNING, summary_lines
+    from crawler.report.records import summary_lines, warnings
 
     values = given_values(flags)
     database = build_settings(values).database
     set_selectors(database, values, len(usable_cores()))
     with reading_analysed(database, ["item_rows"]) as db:
-        for line in summary_lines(db):
-            if line.startswith(WARNING):
-                say(line)
-            else:
-                write_lines([line])
+        write_lines(summary_lines(db))
+        for line in warnings(db):
+            say(line)

@@ -24,6 +24,8 @@ from crawler.urls import host_of, path_of
 REMOVED_LIST = "removed.txt"
 _FRONT_MATTER_START = b"---\nurl: "
 _ONE_LINE = 1 << 20
+# libyaml halves the time of a report of small pages, but PyYAML can be built without it.
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _LONGEST_SUMMARY = 160
 _PROSE_LINE = re.compile(r"^[^\W\d_][^\n]{60,}", re.MULTILINE)
 _LINK = re.compile(r"!?\[((?:[^\[\]\\]|\\.)*+)\]\([^()]*+\)")
@@ -99,7 +101,9 @@ def files(db: Database, changed: bool, output: Path | None) -> Iterator[str]:
         path = output / names[page.id]
         make_folder(path.parent)
         facts = {"url": page.url, "title": printable(page.title or ""), "hash": page.hash}
-        front = yaml.safe_dump(facts, sort_keys=False, allow_unicode=True, width=_ONE_LINE)
+        front = yaml.dump(
+            facts, Dumper=_DUMPER, sort_keys=False, allow_unicode=True, width=_ONE_LINE
+        )
         write_atomically(path, ["---\n", front, "---\n\n", markdown])
     written = f"Wrote {counted(len(selection.pages), 'page')} to {output}"
     if changed:

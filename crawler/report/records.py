@@ -15,7 +15,6 @@ _COLUMNS = {
     "audit": audits.PAGE_COLUMNS,
     "findings": audits.FINDING_COLUMNS,
 }
-WARNING = "Warning: the selector of"
 _LONGEST_EXAMPLE = 70
 
 
@@ -45,20 +44,16 @@ def rows_of(db: Database, table: str) -> Iterator[dict[str, Any]]:
     return (dict(zip(columns, [url, *fields.values()], strict=True)) for url, fields in items)
 
 
-def summary_lines(db: Database, only: str | None = None) -> Iterator[str]:
-    """What each selector has found, for one table or for all."""
+def summary_lines(db: Database) -> Iterator[str]:
+    """What each selector has found. `warnings` has those that found nothing."""
     settings = record.read(db).settings
-    selectors = settings["extract"] if only in (None, "pages") else {}
-    counts = derived.extracted_counts(db) if selectors else {}
-    for name, selector in selectors.items():
+    counts = derived.extracted_counts(db) if settings["extract"] else {}
+    for name in settings["extract"]:
         if found := counts.get(name):
             amount = f"{counted(found.matches, 'value')} on {counted(found.pages, 'page')}"
             yield f"{name}: {amount}, such as {shorten(found.example, _LONGEST_EXAMPLE)}"
-        else:
-            yield f"{WARNING} {name}, {selector}, matches nothing"
     for name, table in settings.get("items", {}).items():
-        if only in (None, name):
-            yield from _table_lines(db, name, table)
+        yield from _table_lines(db, name, table)
 
 
 def _table_lines(db: Database, name: str, table: dict[str, Any]) -> Iterator[str]:
@@ -70,17 +65,40 @@ def _table_lines(db: Database, name: str, table: dict[str, Any]) -> Iterator[str
         for field, value in fields.items():
             if value is not None:
                 filled[field] += 1
-                examples.setdefault(field, shorten(value, _LONGEST_EXAMPLE))
-    if not rows:
-        yield f"{WARNING} {name}, {table['each']}, matches nothing"
-        return
-    yield f"{name}: {counted(rows.total(), 'row')} on {counted(len(rows), 'page')}"
-    for field, selector in table["fields"].items():
+                examples.setdefault(field, value)
+    if rows:
+        yield f"{name}: {counted(rows.total(), 'row')} on {counted(len(rows), 'page')}"
+    for field in table["fields"]:
         if filled[field]:
-            yield f"  {field}: in {filled[field]:,}, such as {examples[field]}"
-        else:
-            yield f"{WARNING} {name}.{field}, {selector}, matches nothing"
+            example = shorten(examples[field], _LONGEST_EXAMPLE)
+            yield f"  {field}: in {filled[field]:,}, such as {example}"
 
 
 def warnings(db: Database, only: str | None = None) -> list[str]:
-    return [line for line in summary_lines(db, only) if line.startswith(WARNING)]
+    """A line for each selector that matches nothing, of one table or of all."""
+    settings = record.read(db).settings
+    unmatched: dict[str, str] = {}
+    if settings["extract"] and only in (None, "pages"):
+        found = derived.extracted_counts(db)
+        unmatched = {name: text for name, text in settings["extract"].items() if name not in found}
+    for name, table in settings.get("items", {}).items():
+        if only in (None, name):
+            unmatched |= _unmatched_in_table(db, name, table)
+    return [
+        f"Warning: the selector of {name}, {selector}, matches nothing"
+        for name, selector in unmatched.items()
+    ]
+
+
+def _unmatched_in_table(db: Database, name: str, table: dict[str, Any]) -> dict[str, str]:
+    """It reads only until each field has had a value, which is mostly the first row."""
+    empty = dict(table["fields"])
+    has_rows = False
+    for _, fields in derived.items(db, name, in_order=False):
+        has_rows = True
+        empty = {field: selector for field, selector in empty.items() if fields.get(field) is None}
+        if not empty:
+            break
+    if not has_rows:
+        return {name: table["each"]}
+    return {f"{name}.{field}": selector for field, selector in empty.items()}

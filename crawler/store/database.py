@@ -128,8 +128,10 @@ class Database(ABC):
     def stream(self, statement: Executable, /, **parameters: Any) -> Iterator[Row]:
         """Rows that are never all in memory. Use it inside a transaction."""
         options = {"yield_per": _ROWS_AT_ONCE, **statement.get_execution_options()}
-        with self.explained():
-            result = self.connection.execute(statement, parameters, execution_options=options)
+        with (
+            self.explained(),
+            self.connection.execute(statement, parameters, execution_options=options) as result,
+        ):
             for rows in result.partitions():
                 yield from rows
 

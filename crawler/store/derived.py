@@ -58,12 +58,13 @@ def ids_of_previous_pages(db: Database) -> set[int]:
     return set(db.values(select(previous.c.id).where(had_page)))
 
 
-def items(db: Database, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def items(db: Database, name: str, in_order: bool = True) -> Iterator[tuple[str, dict[str, Any]]]:
     """The URL and the fields of each item of one table."""
     view = tables.items
     rows = select(view.c.url, view.c.fields).where(view.c.name == name)
-    ordered = rows.order_by(bytewise(view.c.url), view.c.position)
-    return ((row.url, json.loads(row.fields)) for row in db.stream(ordered))
+    if in_order:
+        rows = rows.order_by(bytewise(view.c.url), view.c.position)
+    return ((url, json.loads(fields)) for url, fields in db.stream(rows))
 
 
 def json_ld(db: Database) -> Iterator[Row]:
