@@ -70,9 +70,10 @@ def test_a_script_without_a_guard_is_left_as_it_was(serve, cli):
     script = """
 import logging, signal, sys, structlog
 from crawler import *
+interrupt = signal.getsignal(2)
 pages = list(crawl(sys.argv[1], attempts=1).pages())
 print(len(pages), logging.root.handlers, structlog.is_configured())
-print(signal.getsignal(2) is signal.default_int_handler, signal.getsignal(15).name)
+print(signal.getsignal(2) is interrupt, signal.getsignal(15).name)
 """
     command = [sys.executable, cli.write("script.py", script), serve(fan(2, status=500)).url]
     run = subprocess.run(command, capture_output=True, text=True)
