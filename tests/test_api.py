@@ -69,8 +69,8 @@ def test_errors_are_exceptions(serve):
 def test_a_script_without_a_guard_is_left_as_it_was(serve, cli):
     script = """
 import logging, signal, sys, structlog
-from crawler import *
 interrupt = signal.getsignal(2)
+from crawler import *
 pages = list(crawl(sys.argv[1], attempts=1).pages())
 print(len(pages), logging.root.handlers, structlog.is_configured())
 print(signal.getsignal(2) is interrupt, signal.getsignal(15).name)
