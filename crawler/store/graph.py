@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, case, func, select, update
 from crawler.model import UNREACHED, Role
 from crawler.policy.admission import FETCH_REASONS, NEEDS_CREDIT, Admission, Reach
 from crawler.store import families
-from crawler.store.database import Database, Row
+from crawler.store.database import Database
 from crawler.store.expressions import in_batch, select_fields
 from crawler.store.hosts import host_ids, wake
 from crawler.store.tables import NEVER, edges, frontier, has_role, hosts, in_state
@@ -65,23 +65,50 @@ class _Verdict(NamedTuple):
     error: str | None = None
 
 
+# These two are read by the million, and a named tuple's fields are ten times as quick as a row's.
+class _StoredUrl(NamedTuple):
+    id: int
+    url: str
+    depth: int
+    roles: int
+    redirects: int
+    host_id: int
+    state: str
+    reason: str | None
+    due_at: float | None
+
+
+class _Way(NamedTuple):
+    """An edge, with its target as it is stored and the reach of its source."""
+
+    id: int
+    url: str
+    depth: int
+    roles: int
+    redirects: int
+    kind: str
+    nofollow: int
+    source_depth: int
+    source_roles: int
+    source_redirects: int
+
+
 _source = frontier.alias("source")
 _KNOWN = select_fields(KnownUrl, frontier)
 _BY_URL = _KNOWN.where(in_batch(frontier.c.url))
 _EXISTING = select(frontier.c.url).where(in_batch(frontier.c.url))
-_STORED = _KNOWN.add_columns(
-    frontier.c.host_id, frontier.c.state, frontier.c.reason, frontier.c.due_at
-)
+_STORED = select_fields(_StoredUrl, frontier)
 _STORED_BY_ID = _STORED.where(in_batch(frontier.c.id))
 _LAST_ID = select(func.coalesce(func.max(frontier.c.id), 0))
-# The distinct ways that the batch's pages offer, each with its target as it is stored.
+# The distinct ways that the batch's pages offer.
 _WAYS = (
-    _KNOWN.add_columns(
-        edges.c.kind,
-        edges.c.nofollow,
-        _source.c.depth.label("source_depth"),
-        _source.c.roles.label("source_roles"),
-        _source.c.redirects.label("source_redirects"),
+    select_fields(
+        _Way,
+        frontier,
+        edges,
+        source_depth=_source.c.depth,
+        source_roles=_source.c.roles,
+        source_redirects=_source.c.redirects,
     )
     .select_from(_source)
     .join(edges, edges.c.source_id == _source.c.id)
@@ -101,11 +128,11 @@ def _is_undecided(revive: Collection[str] = ()) -> ColumnElement[bool]:
     return in_state("pending") | may_be_revived
 
 
-def _reach_of(row: Row) -> Reach:
+def _reach_of(row: _StoredUrl) -> Reach:
     return Reach(row.depth, row.roles, row.redirects)
 
 
-def _known(row: Row) -> KnownUrl:
+def _known(row: _StoredUrl | _Way) -> KnownUrl:
     return KnownUrl(row.url, row.id, row.depth, row.roles, row.redirects)
 
 
@@ -208,7 +235,8 @@ class Graph:
         while waiting:
             offers = {id: waiting.pop(id) for id in list(islice(waiting, _URLS_SPREAD_AT_ONCE))}
             improved = self._store_improvements(offers)
-            for way in self.db.rows_for_batch(_WAYS if every_edge else _BETTER_WAYS, improved):
+            ways = self.db.rows_for_batch(_WAYS if every_edge else _BETTER_WAYS, improved)
+            for way in starmap(_Way, ways):
                 source = Reach(way.source_depth, way.source_roles, way.source_redirects)
                 reach = self.admission.follow(source, way.kind, way.nofollow, vouched=False)
                 target = waiting.get(way.id) or _known(way)
@@ -276,7 +304,7 @@ class Graph:
         """Merge offers into the stored rows. Returns the ids of those that got better."""
         improved = []
         undecided = []
-        for row in self.db.rows_for_batch(_STORED_BY_ID, list(offers)):
+        for row in starmap(_StoredUrl, self.db.rows_for_batch(_STORED_BY_ID, list(offers))):
             stored = _known(row)
             if not stored.improve(offers[row.id].reach):
                 continue
@@ -288,7 +316,7 @@ class Graph:
         self._judge(undecided)
         return [row["id"] for row in improved]
 
-    def _judge(self, urls: Iterable[tuple[Row, Reach]]) -> None:
+    def _judge(self, urls: Iterable[tuple[_StoredUrl, Reach]]) -> None:
         changes = []
         judged = []
         for row, reach in urls:
@@ -305,10 +333,10 @@ class Graph:
         for rows in self._rows_where(condition):
             self._judge((row, _reach_of(row)) for row in rows)
 
-    def _rows_where(self, condition: ColumnElement[bool]) -> Iterator[Sequence[Row]]:
+    def _rows_where(self, condition: ColumnElement[bool]) -> Iterator[Iterator[_StoredUrl]]:
         for first in range(1, self.db.value(_LAST_ID) + 1, _URLS_JUDGED_AT_ONCE):
             in_range = frontier.c.id.between(first, first + _URLS_JUDGED_AT_ONCE - 1)
-            yield self.db.rows(_STORED.where(in_range, condition))
+            yield starmap(_StoredUrl, self.db.rows(_STORED.where(in_range, condition)))
 
     def rejudge(self, revive: Collection[str] = ()) -> None:
         """Judge again whatever is not fetched. `revive` names the FETCH_REASONS to forget."""
