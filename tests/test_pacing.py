@@ -3,10 +3,14 @@
 import json
 import sqlite3
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from crawler.config.model import Settings
 from crawler.engine.throttle import Throttle
+from crawler.report.bottleneck import limiting_factor
+from crawler.store.record import Timing
 from tests.support.command import wait_until
 from tests.support.server import fan, links, redirect, typed
 
@@ -123,3 +127,15 @@ def test_status_during_a_crawl_names_the_connection_limit(cli, serve):
     assert "--connections" in status["limiting_factor"]["advice"]
     assert status["slowest_hosts"][0]["mean_ms"] > 80
     assert site.url + "99" in cli("status", "--pending").stdout.split()
+
+
+@pytest.mark.parametrize(("request_seconds", "factor"), [(9, "the server"), (2, None)])
+def test_a_chain_of_pages_blames_the_server_only_if_its_answers_took_the_time(
+    request_seconds, factor
+):
+    timing = Timing(
+        run_pages=3000, worker_seconds=20, cpu_seconds=8, request_seconds=request_seconds
+    )
+    host = SimpleNamespace(requests=3000, crawl_delay=0, mean_ms=1, throttled_to=None)
+    limit = limiting_factor(Settings().model_dump(), 10, timing, [host])
+    assert (limit and limit.factor) == factor

@@ -9,6 +9,8 @@ from crawler.text import counted
 
 _LEAST_SECONDS = 1
 _LEAST_PAGES = 25
+# With fewer requests in flight on average, most of the time was not the server's.
+_LEAST_IN_FLIGHT = 0.5
 
 
 class Limit(NamedTuple):
@@ -65,5 +67,7 @@ def limiting_factor(
     if in_flight > 0.6 * settings["max_connections"]:
         evidence = f"{in_flight:.0f} were busy"
         return Limit("the connection limit", evidence, "raise --max-connections")
+    if in_flight < _LEAST_IN_FLIGHT:
+        return None
     evidence = f"{answers}, and few URLs were known at a time"
     return Limit("the server", evidence, "--sitemaps may find them sooner")
