@@ -155,12 +155,16 @@ class Committer:
 
     def _transaction(self, graph: Graph, batch: CommitBatch) -> Claims:
         db = graph.db
+        of_pages = list(filter(is_of_page, batch.outcomes))
+        results = Results(graph, self._owner)
+        # In a large frontier these look-ups would be a fifth of the time under the lock.
+        if not db.locks_late:
+            results.find_targets(of_pages)
         with db.write_locking_late():
             # Our other threads would take the core, while other workers wait for the lock.
             if batch.cpu_bound and not db.locks_late:
                 self._pool.hold_back()
-            results = Results(graph, self._owner)
-            results.store_pages(list(filter(is_of_page, batch.outcomes)))
+            results.store_pages(of_pages)
             db.lock()
             claims = Claims(db.now())
             seat = self._check_in(db, claims.now)

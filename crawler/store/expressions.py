@@ -49,6 +49,8 @@ def _function(
 
 # For an ORDER BY that does not depend on the server's locale.
 bytewise = _function("bytewise", "{0}", '{0} COLLATE "C"')
+# Keeps SQLite from going by a column's index, where another condition leaves fewer rows to read.
+unindexed = _function("unindexed", "+{0}", "{0}")
 iso_time = _function(
     "iso_time",
     "replace({0}, ' ', 'T') || 'Z'",

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from itertools import islice, starmap
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, case, func, select, update
+from sqlalchemy import ColumnElement, bindparam, case, func, select, update
 
 from crawler.model import UNREACHED, Role
 from crawler.policy.admission import FETCH_REASONS, NEEDS_CREDIT, Admission, Reach
 from crawler.store import families
-from crawler.store.database import Database
-from crawler.store.expressions import in_batch, select_fields
+from crawler.store.database import Database, Row
+from crawler.store.expressions import in_batch, select_fields, unindexed
 from crawler.store.hosts import host_ids, wake
 from crawler.store.tables import NEVER, edges, frontier, has_role, hosts, in_state
 from crawler.urls import host_of
@@ -96,6 +96,7 @@ class _Way(NamedTuple):
 _source = frontier.alias("source")
 _KNOWN = select_fields(KnownUrl, frontier)
 _BY_URL = _KNOWN.where(in_batch(frontier.c.url))
+_ADDED_SINCE = _KNOWN.where(frontier.c.id > bindparam("since"), in_batch(unindexed(frontier.c.url)))
 _EXISTING = select(frontier.c.url).where(in_batch(frontier.c.url))
 _STORED = select_fields(_StoredUrl, frontier)
 _STORED_BY_ID = _STORED.where(in_batch(frontier.c.id))
@@ -147,10 +148,21 @@ class _Memory(dict[str, KnownUrl]):
         self.not_found.append(known)
         return known
 
+    def still_missing(self) -> list[str]:
+        self.not_found = [known for known in self.not_found if known.id is None]
+        return [known.url for known in self.not_found]
+
+    def learn(self, rows: Iterable[Row]) -> None:
+        for stored in starmap(KnownUrl, rows):
+            known = self[stored.url]
+            known.id = stored.id
+            known.improve(stored.reach)
+
 
 class Graph:
     """In one write transaction: `find` some URLs, `offer` each a way to it, and `settle`.
 
+    `find` may also come before the write lock, if `catch_up` follows it under the lock.
     After a rollback its memory is wrong, so make a new one.
     """
 
@@ -158,6 +170,8 @@ class Graph:
         self.db = db
         self.admission = admission
         self._memory = _Memory()
+        # No URL that `find` missed has an id up to this one.
+        self._searched_to = 0
         # What `settle` has to store.
         self._new: list[KnownUrl] = []
         self._first_new_id = 0
@@ -170,20 +184,18 @@ class Graph:
         if len(self._memory) > _MOST_REMEMBERED:
             self.forget()
         found = list(map(self._memory.__getitem__, urls))
-        self.look_up()
+        if missing := self._memory.still_missing():
+            self._searched_to = self.db.value(_LAST_ID)
+            self._memory.learn(self.db.rows_for_batch(_BY_URL, missing))
         return found
 
-    def look_up(self) -> None:
-        """Ask the database for the URLs that have no id yet."""
-        missing = {known.url: known for known in self._memory.not_found if known.id is None}
-        self._memory.not_found = list(missing.values())
-        for stored in starmap(KnownUrl, self.db.rows_for_batch(_BY_URL, list(missing))):
-            known = missing[stored.url]
-            known.id = stored.id
-            known.improve(stored.reach)
+    def catch_up(self) -> None:
+        """Find the URLs that other workers have added since `find` missed them."""
+        missing = self._memory.still_missing()
+        self._memory.learn(self.db.rows_for_batch(_ADDED_SINCE, missing, since=self._searched_to))
 
     def forget(self) -> None:
-        self._memory.clear()
+        self._memory = _Memory()
 
     def existing(self, urls: Collection[str]) -> set[str]:
         """Those of these URLs that the frontier has."""

@@ -52,7 +52,11 @@ class Timing:
 
 _RECORD = select(crawl)
 _COUNTERS = select(crawl.c.twins, crawl.c.landings, crawl.c.serial, crawl.c.cookie_serial)
-_NEXT_SERIAL = sqlalchemy.update(crawl).values(serial=crawl.c.serial + 1)
+_NEXT_COUNTERS = (
+    sqlalchemy.update(crawl)
+    .values(serial=crawl.c.serial + 1)
+    .returning(*_COUNTERS.selected_columns)
+)
 _ADD_TIMING = (
     sqlalchemy.update(crawl)
     .values({f.name: crawl.c[f.name] + bindparam(f"more_{f.name}") for f in fields(Timing)})
@@ -78,9 +82,7 @@ def create(db: Database, settings: dict[str, Any]) -> None:
 
 def counters(db: Database, is_storing: bool) -> Counters:
     """A commit that stores something gets the next serial."""
-    if is_storing:
-        db.run(_NEXT_SERIAL)
-    (row,) = db.rows(_COUNTERS)
+    (row,) = db.rows(_NEXT_COUNTERS if is_storing else _COUNTERS)
     return Counters(_detours(row), row.serial, row.cookie_serial)
 
 

@@ -43,14 +43,22 @@ class Results:
         # For each link, whether its edge is still to be stored. None stands for all.
         self._edges_left: list[bool] | None = None
 
+    def find_targets(self, outcomes: list[Outcome[PageTask]]) -> None:
+        """This part of `store_pages` only reads, so it can be done ahead of the transaction."""
+        fetched = {outcome.task.id: outcome.page for outcome in outcomes if outcome.page}
+        if fetched.keys() == self._pages.keys():
+            return
+        self._pages = fetched
+        self._links = Links()
+        for page in fetched.values():
+            self._links.extend(page.links)
+        self._targets = self._graph.find(self._links.urls)
+
     def store_pages(self, outcomes: list[Outcome[PageTask]]) -> None:
         self._read_claims(outcomes)
         self.kept = [outcome for outcome in outcomes if outcome.task.id in self._reaches]
         pages.store(self._db, self.kept)
-        self._pages = {outcome.task.id: outcome.page for outcome in self.kept if outcome.page}
-        for page in self._pages.values():
-            self._links.extend(page.links)
-        self._targets = self._graph.find(self._links.urls)
+        self.find_targets(self.kept)
         if self._db.locks_late:
             self._insert_edges([target.id is not None for target in self._targets])
             self._edges_left = [target.id is None for target in self._targets]
@@ -58,9 +66,9 @@ class Results:
     def store_links(self, serial: int, now: float) -> None:
         """The caller has checked, under the lock, that the owner has not been retired."""
         if self._db.locks_late:
-            # Others may have added those URLs, or found a shorter way to these pages.
+            # Others may have found a shorter way to these pages.
             self._read_claims(self.kept)
-            self._graph.look_up()
+        self._graph.catch_up()
         end_claims(self._db, self.kept, serial, now)
         widened_hosts = self._follow_starts()
         settle_accounts(self._graph, self._offer_links(), serial)
