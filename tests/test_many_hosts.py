@@ -37,6 +37,17 @@ def test_hosts_take_turns_within_the_total_limit(cli, serve):
     )
 
 
+def test_large_hosts_in_turns_are_crawled_whole_within_their_limit(cli, serve):
+    sites = [serve(fan(160)) for _ in range(34)]
+    options = ["--workers", 2, "--max-connections", 64, "--connections", 2]
+    crawl = cli.start("run", *(site.url for site in sites), *options)
+    wait_until(lambda: sites[0].seen)
+    wait_until(lambda: cli.sql("SELECT count(*) FROM grants WHERE slots = 2")[0][0] > 8)
+    cli.finish(crawl, 0)
+    assert [list(site.hits.values()) for site in sites] == [[1] * 162] * 34
+    assert max(site.most_in_flight for site in sites) <= 2
+
+
 def test_a_budget_for_each_host(cli, serve):
     sites = [serve(fan(20)) for _ in range(2)]
     dead = serve()

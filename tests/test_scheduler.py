@@ -1,6 +1,7 @@
 """The scheduler alone: no database, no threads and no clock but the one that a test passes in."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -111,6 +112,49 @@ def test_with_more_hosts_than_room_each_gets_one_turn():
     plan = scheduler.plan([], [Host(id, "h", allowed=8) for id in (1, 2, 3)], Seat(0, 1), False)
     assert [(each.slots, each.wanted) for each in plan.shares] == [(1, 8), (1, 8)]
     assert plan.turns == [1, 2]
+
+
+def large_hosts(count, **fields):
+    return [Host(id, "h", allowed=8, is_large=True, **fields) for id in range(1, count + 1)]
+
+
+@pytest.mark.parametrize(("capacity", "slots"), [(256, 8), (64, 4), (16, 1)])
+def test_large_hosts_take_turns_with_all_the_connections_that_can_be_spared(capacity, slots):
+    scheduler = scheduler_with(max_connections=capacity)
+    plan = scheduler.plan([], large_hosts(capacity + 1), Seat(0, 2), False)
+    assert [each.slots for each in plan.shares] == [slots] * (capacity // slots)
+    assert plan.turns == [each.host.id for each in plan.shares]
+
+
+def test_a_turn_takes_no_connection_that_another_worker_holds():
+    hosts = large_hosts(257, granted_to_others=6)
+    plan = scheduler_with(max_connections=256).plan([], hosts, Seat(0, 2), False)
+    assert {each.slots for each in plan.shares} == {2}
+
+
+def test_a_turn_ends_once_its_urls_are_claimed():
+    scheduler = scheduler_with(share(count=150, slots=8, allowed=8), max_connections=256)
+    held, *due = large_hosts(300)
+    plan = scheduler.plan([held._replace(granted=8)], due, Seat(0, 1), False)
+    assert [each.wanted for each in plan.shares[:2]] == [42, 192]
+    assert scheduler.take_surplus().tasks == []
+
+
+@pytest.mark.parametrize(("slots", "throttles"), [(4, {1: 6}), (2, {})])
+def test_a_turn_raises_a_throttle_only_if_it_has_used_the_connections(
+    monkeypatch, slots, throttles
+):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr("crawler.engine.scheduler.time", clock)
+    scheduler = scheduler_with(share(count=40, slots=slots, allowed=4), max_connections=256)
+    held, *due = large_hosts(300)
+    held = held._replace(allowed=4, granted=slots)
+    scheduler.plan([held], due, Seat(0, 2), False)
+    for second in range(1, 9):
+        for slot in start_all(scheduler, second):
+            answer(scheduler, slot, second)
+    clock.monotonic = lambda: 9
+    assert scheduler.plan([held], due, Seat(0, 2), False).throttles == throttles
 
 
 def test_urls_wait_for_their_robots_txt(now):

@@ -9,7 +9,7 @@ from crawler.config.model import Settings
 from crawler.links import Link, Links
 from crawler.model import FetchedPage, Outcome, Role
 from crawler.policy.admission import Admission
-from crawler.store import frontier, progress, record, schema, tables, workers
+from crawler.store import frontier, hosts, progress, record, schema, tables, workers
 from crawler.store.connect import connect
 from crawler.store.expressions import in_batch
 from crawler.store.graph import Graph
@@ -45,6 +45,11 @@ def claim(db, owner, count):
     return tasks
 
 
+def store(results, outcomes):
+    results.store_pages(outcomes)
+    results.store_links(1, 0)
+
+
 def shortest_depths(site, max_depth):
     depths, waiting = {0: 0}, [0]
     for node in waiting:
@@ -78,9 +83,7 @@ def test_any_order_of_answers_and_deaths_gives_the_shortest_depths(
             batch = [each for each in held if each[0] == owner and chance.random() < 0.5]
             held = [each for each in held if each not in batch]
             outcomes = [answer(task, site.get(int(task.url[14:]), [])) for _, task in batch]
-            results = Results(graphs[owner], owner)
-            results.store_pages(outcomes)
-            results.store_links(1, 0)
+            store(Results(graphs[owner], owner), outcomes)
         stored = {row.url: (row.depth, row.state) for row in db.rows(select(tables.urls))}
         assert stored == shortest_depths(site, max_depth)
         assert progress.counts(db).done == sum(state == "done" for _, state in stored.values())
@@ -95,8 +98,40 @@ def test_a_result_from_an_owner_that_lost_its_claim_is_dropped(database):
         workers.retire(db, admission.settings, "old")
         assert claim(db, "new", 1) == [task]
         results = Results(Graph(db, admission), "old")
-        results.store_pages([answer(task, [1])])
+        outcomes = [answer(task, [1])]
+        results.find_targets(outcomes)
+        results.store_pages(outcomes)
+        results.store_links(1, 0)
         assert results.kept == [] and db.values(select(tables.urls.c.state)) == ["claimed"]
+        assert db.rows(select(tables.edges)) == []
+
+
+def test_a_url_that_another_worker_adds_after_the_look_up_is_not_added_twice(database):
+    with connect(database, create=True) as db, db.write():
+        admission = start(db)
+        store(Results(Graph(db, admission), "a"), [answer(*claim(db, "a", 1), [1, 2])])
+        ours, theirs = [answer(*claim(db, "a", 1), [3, 4])], [answer(*claim(db, "b", 1), [4, 5])]
+        results = Results(Graph(db, admission), "a")
+        results.find_targets(ours)
+        store(Results(Graph(db, admission), "b"), theirs)
+        store(results, ours)
+        links = db.rows(select(tables.links.c.source, tables.links.c.target))
+        pairs = [(0, 1), (0, 2), (1, 3), (1, 4), (2, 4), (2, 5)]
+        assert sorted(links) == [(url(source), url(target)) for source, target in pairs]
+
+
+def test_a_host_is_large_once_many_urls_are_taken_and_while_many_are_ready(database):
+    with connect(database, create=True) as db, db.write():
+        admission = start(db)
+        store(Results(Graph(db, admission), "a"), [answer(*claim(db, "a", 1), range(1, 200))])
+        was_large = []
+        for _ in range(3):
+            _, (host,) = hosts.held_and_due(
+                db, admission.settings, "a", hosts.Seat(0, 1), db.now() + 1, most=1
+            )
+            was_large.append(bool(host.is_large))
+            claim(db, "a", 70)
+        assert was_large == [False, True, False]
 
 
 @pytest.mark.parametrize("make", [schema.create, schema.migrate], ids=["scripts", "alembic"])

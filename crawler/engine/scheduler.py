@@ -2,7 +2,7 @@
 
 A host's connections are dealt out over the live workers by rank, so no worker has to ask another.
 Grants only make a change of shares safe: a worker takes no connection that another has not yet
-given up.
+given up. With more hosts than room, they take turns instead.
 """
 
 import threading
@@ -25,6 +25,10 @@ from crawler.urls import origin_of
 _LONGEST_WAIT = 1.0
 # URLs that a host may have fetched in one turn, while other hosts are waiting for theirs.
 _TURN = 8
+# A host that gets several connections for its turn may fetch so many on each.
+_TURN_A_CONNECTION = 24
+# No turn takes more than this share of a worker's capacity, so a slow host cannot hold it all.
+_MOST_SHARE_IN_A_TURN = 1 / 16
 # A queue holds the URLs that it gets through in so many seconds, which outlasts a commit.
 _RESERVE_SECONDS = 0.15
 # A worker's reserve is at most so many URLs over all hosts, or so many for each connection.
@@ -115,6 +119,10 @@ class _HostQueue:
         return len(self.ready) + len(self.awaiting_robots)
 
     @property
+    def slots_needed(self) -> int:
+        return min(self.slots, self.in_flight + len(self.ready))
+
+    @property
     def tasks(self) -> list[Task]:
         """Its claims, apart from the unfinished ones."""
         doubted = [outcome.task for outcome in self.doubts.held]
@@ -201,7 +209,7 @@ class Scheduler:
         # The queues that may be able to start a task, in turn.
         self._startable: dict[_HostQueue, None] = {}
         # More hosts are due than this worker can serve at once.
-        self._is_contended = False
+        self.is_contended = False
 
     # What the pool calls.
 
@@ -328,12 +336,13 @@ class Scheduler:
             return False
         if max(queue.next_at - now, queue.host.wait) > _LONGEST_WAIT:
             return True
-        is_unused = self._is_contended or now - queue.active_at > _LONGEST_WAIT
+        is_unused = self.is_contended or now - queue.active_at > _LONGEST_WAIT
         return is_unused and not queue.queued
 
     def _shed(self, queue: _HostQueue) -> list[Task]:
         """Take out what a queue that has slowed down would keep from the other workers."""
-        most = _TURN + queue.slots + 2 * queue.reserve(queue.slots, len(queue.ready))
+        turn = _turn(queue.slots) if self.is_contended else _TURN
+        most = turn + queue.slots + 2 * queue.reserve(queue.slots, len(queue.ready))
         shed = [queue.ready.pop() for _ in range(len(queue.ready) - most)]
         # By the end of the pause a ban may be over, and a witness would then clear these.
         if queue.host.is_down and queue.host.wait > 0:
@@ -348,35 +357,63 @@ class Scheduler:
     def plan(self, held: list[Host], due: list[Host], seat: Seat, cpu_bound: bool) -> Plan:
         """`held` are the hosts that this worker has grants for, and `due` those next in turn."""
         with self._lock:
-            self._is_contended = len(due) > self.room
-            new = due[: self.room]
+            self.is_contended = len(due) > self.room
+            new = self._next_in_turn(due) if self.is_contended else due
             throttles = self._throttles(held, seat, cpu_bound)
             hosts = [host._replace(allowed=throttles.get(host.id, host.allowed)) for host in held]
             hosts += new
             shares = [self._share(host, seat, len(hosts)) for host in hosts]
-            turns = [host.id for host in new] if self._is_contended else []
+            turns = [host.id for host in new] if self.is_contended else []
             return Plan(shares, throttles, turns)
+
+    def _next_in_turn(self, due: list[Host]) -> list[Host]:
+        """As many as will fill the capacity."""
+        free = self.capacity - sum(max(1, queue.slots_needed) for queue in self._queues.values())
+        chosen = []
+        for host in due:
+            if free <= 0:
+                break
+            chosen.append(host)
+            free -= self._slots_in_turn(host)
+        return chosen
+
+    def _slots_in_turn(self, host: Host) -> int:
+        """A large host gets all its connections from one worker, and any other gets one.
+
+        A host's URLs lie together in the frontier's index. A commit with many pages of a few hosts
+        rewrites far less of it than one with a page of each.
+        """
+        if queue := self._queues.get(host.id):
+            return max(1, queue.slots)
+        if host.is_large:
+            return max(1, min(host.allowed, int(self.capacity * _MOST_SHARE_IN_A_TURN)))
+        return 1
 
     def _throttles(self, held: list[Host], seat: Seat, cpu_bound: bool) -> dict[int, int]:
         """The hosts that should get another number of connections, each with that number."""
         changes = {}
         for host in held:
             queue = self._queues.get(host.id)
-            # The first worker in a host's order always has a connection, so it is the judge.
-            if not queue or _place(host, seat) != 0 or queue.delay or host.is_down or host.pace:
+            if not queue or queue.delay or host.is_down or host.pace:
+                continue
+            # Of the workers that share a host, the first in its order always has a connection.
+            is_judge = _place(host, seat) == 0 or not host.granted_to_others
+            if not is_judge:
                 continue
             queue.throttle.usual = queue.throttle.usual or host.first_seconds
             wanted = queue.throttle.decide(host.allowed, queue.slots, time.monotonic(), cpu_bound)
-            if wanted != host.allowed:
+            # A turn keeps the connections that it began with, so it cannot show that more are safe.
+            is_untried = self.is_contended and queue.slots < host.allowed < wanted
+            if wanted != host.allowed and not is_untried:
                 changes[host.id] = wanted
         return changes
 
     def _share(self, host: Host, seat: Seat, host_count: int) -> Share:
-        slots, left_over = divmod(host.allowed, seat.workers)
-        if _place(host, seat) < left_over:
-            slots += 1
-        free = max(0, host.allowed - host.granted_to_others)
-        slots = min(slots, free, max(1, self.capacity // host_count))
+        if self.is_contended:
+            slots = self._slots_in_turn(host)
+        else:
+            slots = min(_dealt_slots(host, seat), max(1, self.capacity // host_count))
+        slots = min(slots, max(0, host.allowed - host.granted_to_others))
         queue = self._queues.get(host.id)
         # A connection is given up only once the queue has stopped using it.
         in_use = max(queue.slots, queue.in_flight, queue.requests) if queue else 0
@@ -387,9 +424,9 @@ class Scheduler:
         queue = self._queues.get(host.id)
         if not (slots and host.has_work) or host.wait > _LONGEST_WAIT:
             return 0
-        if self._is_contended:
+        if self.is_contended:
             is_slow = self._settings.delay or host.crawl_delay or host.is_down
-            turn = 1 if is_slow else _TURN
+            turn = 1 if is_slow else _turn(slots)
             return max(0, turn - queue.claimed) if queue else turn
         if not queue:
             return slots
@@ -470,6 +507,15 @@ class Scheduler:
 def _place(host: Host, seat: Seat) -> int:
     """The worker's place in this host's order. Each host has another worker first."""
     return (host.id + seat.rank) % seat.workers
+
+
+def _turn(slots: int) -> int:
+    return _TURN_A_CONNECTION * slots if slots > 1 else _TURN
+
+
+def _dealt_slots(host: Host, seat: Seat) -> int:
+    slots, left_over = divmod(host.allowed, seat.workers)
+    return slots + 1 if _place(host, seat) < left_over else slots
 
 
 def _origins(tasks: Iterable[Task]) -> set[str]:

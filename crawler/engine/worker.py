@@ -27,8 +27,10 @@ from crawler.model import Outcome, PageTask, RobotsTask, Task, is_of_robots
 from crawler.policy.admission import Admission
 from crawler.store.connect import connect
 
-# The most seconds between commits while there is work.
+# The seconds between commits while there is work.
 _BUSY_INTERVAL = 0.05
+# With more hosts than it can serve and no CPU to spare, it waits for a larger, cheaper batch.
+_OVERLOADED_INTERVAL = 0.5
 # A worker with free connections looks for new URLs soon, then less and less often: after this
 # share of the time since it last got any.
 _HUNGRY_SHARE = 0.25
@@ -147,7 +149,8 @@ class Worker:
 
     def _interval(self, fed_at: float) -> float:
         if not self._scheduler.is_hungry:
-            return _BUSY_INTERVAL
+            is_overloaded = self._scheduler.is_contended and self._stopwatch.cpu_bound
+            return _OVERLOADED_INTERVAL if is_overloaded else _BUSY_INTERVAL
         interval = _HUNGRY_SHARE * (time.monotonic() - fed_at)
         return min(max(interval, _LEAST_HUNGRY_INTERVAL), _MOST_HUNGRY_INTERVAL)
 

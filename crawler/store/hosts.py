@@ -27,6 +27,8 @@ from crawler.store.tables import HAS_WORK, IS_READY, constant, frontier, grants,
 
 # At a slower pace than this one connection is enough, and keeps the requests evenly spaced.
 _PACE_FOR_ONE_CONNECTION = 0.1
+# A host is large once so many of its URLs have been taken, and while more than that are ready.
+_URLS_OF_LARGE_HOST = 64
 _HTTP_BIT = 1
 _HTTPS_BIT = 2
 
@@ -53,6 +55,7 @@ class Host(NamedTuple):
     given_up: bool = False
     has_work: bool = True
     taken: int = 0
+    is_large: bool = False
 
 
 class Seat(NamedTuple):
@@ -81,6 +84,12 @@ def _allowed_connections() -> ColumnElement[int]:
     return case((needs_only_one, 1), (hosts.c.throttle < most, hosts.c.throttle), else_=most)
 
 
+def _is_large() -> ColumnElement[bool]:
+    ready = select(frontier.c.id).where(frontier.c.host_id == hosts.c.id, IS_READY)
+    has_many_ready = ready.offset(constant(_URLS_OF_LARGE_HOST)).exists()
+    return (hosts.c.taken >= _URLS_OF_LARGE_HOST) & has_many_ready
+
+
 def _select_held_and_due() -> Select[Any]:
     allowed = _allowed_connections()
     of_host = grants.c.host_id == hosts.c.id
@@ -104,6 +113,7 @@ def _select_held_and_due() -> Select[Any]:
         granted_to_others=granted.where(~_IS_OWNERS).scalar_subquery(),
         is_down=hosts.c.down_since.is_not(None),
         has_work=HAS_WORK,
+        is_large=_is_large(),
     )
     return fields.where(hosts.c.id.in_(chosen)).order_by(hosts.c.due_at)
 

@@ -25,8 +25,9 @@ _CRAWLING_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = NORMAL",
     "secure_delete = ON",
-    "wal_autocheckpoint = 8000",
-    "journal_size_limit = 67108864",
+    # A page that several commits rewrite is copied from the log only once.
+    "wal_autocheckpoint = 32000",
+    "journal_size_limit = 268435456",
     # A batch that outgrows the cache would read and write pages twice.
     "cache_size = -32000",
     "temp_store = MEMORY",
