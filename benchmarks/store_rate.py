@@ -47,9 +47,11 @@ def _work(database: str, owner: str, links: int, since: float) -> tuple[int, flo
         tasks: list[PageTask] = []
         while time.time() < until:
             outcomes = [_outcome(task, links) for task in tasks]
+            results = Results(graph, owner)
+            if not db.locks_late:
+                results.find_targets(outcomes)
             with db.write_locking_late():
                 started = time.monotonic()
-                results = Results(graph, owner)
                 results.store_pages(outcomes)
                 db.lock()
                 started = time.monotonic() if db.locks_late else started
