@@ -7,6 +7,7 @@ import signal
 import sqlite3
 import subprocess
 import time
+from itertools import cycle
 
 import pytest
 
@@ -132,7 +133,31 @@ def test_an_outage_burns_no_attempts(cli, site, outage):
     if outage == "refused":
         site.start()
     cli.finish(crawl)
-    assert_whole(cli, site)
+    # With one attempt each, a URL that had been charged for the outage would have failed.
+    assert cli.sql("SELECT state, status, count(*) FROM urls GROUP BY 1, 2") == [
+        ("done", 200, PAGES + 2)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("probes", "answers", "result"),
+    [
+        ([502, 200], [502, 200], ("done", 2)),
+        ([502, 502, 200], [502, 502, 200], ("done", 2)),
+        ([502, 200], [502], ("failed", 2)),
+        ([200], [502, 200], ("failed", 1)),
+    ],
+    ids=["ends between probes", "ends before a probe", "a dead page", "no outage"],
+)
+def test_an_error_at_the_end_of_an_outage_is_not_the_last_word(cli, serve, probes, answers, result):
+    statuses = cycle(probes)
+
+    def start_page(request):
+        return {"status": next(statuses)} if request.command == "HEAD" else links("/a")
+
+    site = serve({"/": start_page, "/a": [{"status": status} for status in answers]})
+    cli("run", site.url, "--attempts", 1, "--backoff", 0.05)
+    assert cli.sql("SELECT state, attempts FROM urls WHERE path = '/a'") == [result]
 
 
 def test_a_host_that_stays_down_leaves_its_urls_pending(cli, site):

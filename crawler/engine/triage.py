@@ -106,7 +106,7 @@ class Triage:
         return outcome
 
     def _is_outage(self, slot: Slot, error: PageError, outcome: Outcome[Task]) -> bool:
-        """Sets the outcome's `host_is_up` if it finds that out."""
+        """Notes in the outcome if it finds the host up, or up again."""
         host = slot.host
         has_answered = bool(host.answered & scheme_bit(slot.task.url))
         if error.kind in UNREACHABLE:
@@ -117,13 +117,22 @@ class Triage:
         is_in_doubt = host.is_down or slot.failures_in_a_row + 1 >= _FAILURES_BEFORE_PROBE
         if not (is_in_doubt or outcome.verdict == "failed"):
             return False
+        was_down = host.is_down
         for _ in range(_PROBES):
             status = self._probe(slot)
             if status is not None and status < 500:
                 outcome.host_is_up = True
+                if was_down:
+                    self._allow_extra_attempt(outcome)
                 return False
+            was_down = True
             time.sleep(min(self._settings.backoff, _LONGEST_WAIT_BETWEEN_PROBES))
         return True
+
+    def _allow_extra_attempt(self, outcome: Outcome[Task]) -> None:
+        """The error may be the last of an outage, so the URL does not fail on it. Only once."""
+        if outcome.verdict == "failed" and outcome.task.attempts < self._settings.attempts:
+            outcome.verdict = "retry"
 
     def _probe(self, slot: Slot) -> int | None:
         """The status that a URL which has worked gives now. None if there is no answer."""
