@@ -1,16 +1,25 @@
 """What is read from a page's tree besides its links."""
 
+import re
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from crawler.config.model import Settings
 from crawler.parse.document import Document
 from crawler.parse.extract import ExtractingParser
 from crawler.parse.forms import read_forms
 from crawler.parse.html import parse_html
+from crawler.parse.tree import Tree, text_of
 from crawler.parse.visible import visible_blocks
 from tests.support.server import links
 
 PAGE = "http://a.test/"
+AT_ANY_DEPTH = [
+    *("<div>", "</div>", "<p>", "<li>", "<b>", "</i>", "<table>", "<td>", "<svg>", "<br>", "<é>"),
+    *("<x\0y>", "</html>", "<body>", "<a title='<a>'>", "<!-- <b> -->", "<xmp><b></xmp>", "<"),
+]
 
 
 def document(markup):
@@ -31,6 +40,7 @@ def document(markup):
         ("<input checked>", "input::attr(checked)", ["checked"]),
         ("<o:p @click=x {a}=1 a\"b=2>a b<x'y>c", "//*[name()='o:p']", ["a b c"]),
         ("<div>" * 2000 + "<p>deep", "p", ["deep"]),
+        ("<b>" * 2305 + "<plaintext>a<b>c", "plaintext", ["a<b>c"]),
         ("", "count(//p)", ["0"]),
     ],
     ids=lambda value: str(value)[:30],
@@ -39,6 +49,31 @@ def test_extracted_values(markup, selector, expected):
     parser = ExtractingParser({"value": selector})
     assert parser(document(markup)).values == {"value": expected}
     assert parser.values_in(markup.encode(), "utf-8") == {"value": expected}
+
+
+UNCLOSED_ROWS = [
+    "<div class=row><div class=name>@</div>",
+    "<font class=row><b class=name>@</b><br>",
+    "<table><tr><td class=row><p class=name>@</p>",
+    """<div class=row onclick="tip('<b>')"><!-- <p> --><script>"<p>"</script><i class=name>@</i>""",
+]
+
+
+@pytest.mark.parametrize("row", UNCLOSED_ROWS)
+def test_a_list_of_unclosed_rows_is_read_to_its_end(row):
+    names = [f"n{number}" for number in range(3000)]
+    rows = "".join(row.replace("@", name) for name in names)
+    selectors = {"names": "main .row > .name", "damage": "//script[. != '\"<p>\"']"}
+    values = ExtractingParser(selectors)(document(f"<main>{rows}</main>")).values
+    assert values == {"names": names, "damage": []}
+
+
+@settings(max_examples=40)
+@given(st.lists(st.sampled_from(AT_ANY_DEPTH), min_size=1, max_size=6), st.integers(2100, 2700))
+def test_no_word_is_lost_at_any_depth(tags, levels):
+    markup = "".join(f"<span>{''.join(tags)} w{number} " for number in range(levels))
+    words = re.findall(r"w\d+", text_of(Tree(markup.encode(), "utf-8").root))
+    assert words == [f"w{number}" for number in range(levels)]
 
 
 def test_visible_blocks():

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 from lxml import etree
 from w3lib.encoding import to_unicode
 
+from crawler.parse.nesting import limit_depth
 from crawler.parse.syntax import ENDS_FOREIGN, FOREIGN_ROOTS, RAW_TEXT_TAGS
 
 # lxml documents its element class under this name. It is used only as a type.
@@ -32,9 +33,11 @@ class Tree:
             encoding="utf-8", huge_tree=True, remove_comments=True, collect_ids=False
         )
         root = etree.fromstring(self._markup, parser)
-        self.root: Element = parser.makeelement("html") if root is None else root
         # libxml2 gives up at 2,048 levels.
-        self._is_whole = not parser.error_log.filter_from_fatals()
+        self._is_too_deep = bool(parser.error_log.filter_from_fatals())
+        if self._is_too_deep:
+            root = etree.fromstring(limit_depth(self._markup), parser)
+        self.root: Element = parser.makeelement("html") if root is None else root
         _take_in_what_follows(self.root)
 
     def whole_body(self) -> Element:
@@ -54,7 +57,7 @@ class Tree:
     def is_exact(self) -> bool:
         """False if only the stream can tell which of the page's tags count."""
         # libxml2 has no rule for where a template ends.
-        if not self._is_whole or next(self.root.iter("template"), None) is not None:
+        if self._is_too_deep or next(self.root.iter("template"), None) is not None:
             return False
         drawings = _outermost_drawings(self.root)
         if drawings and b"<![CDATA[" in self._markup:
