@@ -9,6 +9,7 @@ from requests.cookies import create_cookie
 from crawler.errors import SettingsError
 from crawler.fetch.cookie_files import read_cookie_file
 from crawler.fetch.cookies import Jar
+from crawler.model import Cookie
 from crawler.urls import site_of
 
 EXTENSION = {"domain": "a.test", "hostOnly": True, "session": True, "name": "sid", "value": "7"}
@@ -37,6 +38,35 @@ def test_files_that_python_writes(tmp_path, kind):
     jar.set_cookie(create_cookie("secure", "2", domain="a.test", secure=True))
     jar.save(ignore_discard=True)
     assert sorted(sent(tmp_path / "c")) == ["sid=a b=7", "wide=1"]
+
+
+OPEN_LINE = "a.test\tFALSE\t/\tFALSE\t0\topen\t1\n"
+LWP_LINE = 'Set-Cookie3: {}=1; path="/"; domain="a.test"; {}\n'
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (FILES["curl"] + OPEN_LINE, ["open=1; Path=/"]),
+        (FILES["wget"] + OPEN_LINE, []),
+        (FILES["extension"], []),
+        (
+            json.dumps([EXTENSION | {"domain": ".a.test", "secure": True, "httpOnly": False}]),
+            ["sid=7; Path=/; Domain=.a.test; Secure"],
+        ),
+        (LWP_LINE.format("sid", "httponly=None") + LWP_LINE.format("open", ""), ["open=1; Path=/"]),
+    ],
+)
+def test_scripts_get_only_what_is_known_not_to_be_http_only(cli, content, expected):
+    jar = read_cookie_file(str(cli.write("c", content)))
+    assert jar.for_scripts(jar.pairs_for("https://a.test/")) == expected
+
+
+def test_a_cookie_that_the_first_release_stored_is_sent_but_hidden_from_scripts():
+    jar = Jar()
+    jar.restore(Cookie("a.test", "a.test", "/", "sid", '["7", false, null, false]'))
+    pairs = jar.pairs_for("http://a.test/")
+    assert (pairs, jar.for_scripts(pairs)) == ({"sid": "sid=7"}, [])
 
 
 def test_a_value_outside_latin_1_is_sent_as_utf_8(cli, serve):

@@ -114,6 +114,32 @@ def test_it_sees_what_a_visitor_sees(cli, serve):
     assert cli.sql("SELECT * FROM render_losses") == [] and "/a.png" not in site.fetched
 
 
+SHOWS_COOKIES = page("""
+document.title = document.cookie.split("; ").sort();
+document.cookie = "left=behind; path=/";""")
+
+
+def test_scripts_read_the_crawls_cookies_in_every_tab(cli, serve):
+    cookies = ["csrf=é", "session=1; httpONLY", "narrow=2; Path=/p0", "old=3; Max-Age=0"]
+    pages = {f"/p{n}": SHOWS_COOKIES for n in range(12)}
+    start = {"body": links(*pages), "headers": {"Set-Cookie": "\r\nSet-Cookie: ".join(cookies)}}
+    site = serve(pages | {"/": start})
+    cli("run", site.url, "--render", "--workers", 2)
+    expected = dict.fromkeys(pages, "csrf=é") | {"/p0": "csrf=é,narrow=2", "/": None}
+    assert cli.column("title") == expected
+
+
+def test_scripts_read_a_cookie_file_but_no_session(cli, serve):
+    site = serve({"/": SHOWS_COOKIES})
+    entries = [
+        {"domain": "127.0.0.1", "name": "token", "value": "1", "httpOnly": False},
+        {"domain": "127.0.0.1", "name": "session", "value": "2", "httpOnly": True},
+        {"domain": "other.test", "name": "foreign", "value": "3", "httpOnly": False},
+    ]
+    cli("run", site.url, "--render", "--cookies", cli.write("cookies.json", json.dumps(entries)))
+    assert cli.column("title") == {"/": "token=1"}
+
+
 def test_routes_behind_a_hash_are_pages(cli, serve):
     views = {
         "": links("#/fleet", "#/"),

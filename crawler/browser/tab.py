@@ -144,6 +144,8 @@ class Tab:
             # The browser would only move within the page that it has.
             self._call("Page.navigate", url="about:blank")
         self._address = address
+        # What an earlier page left in this tab must not change this one.
+        self._call("Network.clearBrowserCookies")
         visit = self._visit = _Visit(document, answerer)
         try:
             opened = self._call("Page.navigate", url=url)

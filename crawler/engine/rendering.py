@@ -28,7 +28,6 @@ from crawler.text import printable
 from crawler.urls import normalize, without_route
 
 _RENDERED_TYPE = "text/html; charset=utf-8"
-_SEEN_BY_THE_PAGE = ("content-type", "set-cookie")
 _OF_THE_OLD_BODY = ("content-encoding", "content-length", "transfer-encoding")
 _MOST_LOSSES = 20
 
@@ -73,7 +72,9 @@ class Renderer:
         settings = self._settings
         may_retry = task.attempts + 1 < settings.attempts
         requests = PageRequests(settings, self._sender, self._shared, slot, may_retry)
-        headers = [line for line in response.header_lines if line[0] in _SEEN_BY_THE_PAGE]
+        headers = [line for line in response.header_lines if line[0] == "content-type"]
+        cookies = self._sender.cookies_for_scripts(without_route(task.url))
+        headers += (("set-cookie", cookie) for cookie in cookies)
         document = Answer(200, headers, b"".join(response.chunks))
         view = self._tabs.show(task.url, document, requests.answer)
         if requests.failure:

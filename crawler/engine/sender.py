@@ -65,6 +65,9 @@ class Sender:
             self._jars.receive(url, response.cookies)
         return response
 
+    def cookies_for_scripts(self, url: str) -> list[str]:
+        return self._components.credentials.cookies_for_scripts(url, self._jars.jar_for(url))
+
     def subrequest(
         self,
         slot: Slot,

@@ -8,15 +8,17 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from email.utils import unquote
+from functools import partial
 from typing import Any, NamedTuple
 
 from crawler.errors import SettingsError
-from crawler.fetch.cookies import CONTROL_CHARACTER, Jar, cookie_data
+from crawler.fetch.cookies import CONTROL_CHARACTER, CookieData, Jar
 from crawler.files import read_text
 from crawler.model import Cookie
 from crawler.urls import hostname_of
 
 _JSON_START = re.compile(r"\s*+(?:\{|\[\s*+[{\]])")
+_HTTP_ONLY_PREFIX = "#HttpOnly_"
 _LWP_PREFIX = "Set-Cookie3:"
 _LWP_PART = re.compile(r'([^=;\s]++)(?:=("(?:[^"\\]|\\.)*+"|[^;]*+))?')
 # What a reader raises for an entry that is no cookie.
@@ -34,6 +36,7 @@ class _Entry(NamedTuple):
     expires: float
     name: str
     value: str
+    for_scripts: bool
 
 
 def read_cookie_file(path: str) -> Jar:
@@ -53,10 +56,12 @@ def _entries(path: str) -> Iterator[tuple[str, Callable[[Any], _Entry], Any]]:
         for number, fields in enumerate(_json_list(path, text), 1):
             yield f"entry {number}", _from_json, fields
         return
-    for number, line in enumerate(re.split("\r\n|\r|\n", text), 1):
-        line = line.strip().removeprefix("#HttpOnly_")
-        if line and not line.startswith("#"):
-            yield f"line {number}", _from_lwp if line.startswith(_LWP_PREFIX) else _from_text, line
+    # Some programs mark no cookie as HttpOnly. In their files, any cookie may be that.
+    from_text = partial(_from_text, has_marks=_HTTP_ONLY_PREFIX in text)
+    for number, line in enumerate(map(str.strip, re.split("\r\n|\r|\n", text)), 1):
+        unmarked = line.removeprefix(_HTTP_ONLY_PREFIX)
+        if unmarked and not unmarked.startswith("#"):
+            yield f"line {number}", _from_lwp if line.startswith(_LWP_PREFIX) else from_text, line
 
 
 def _json_list(path: str, text: str) -> list[Any]:
@@ -70,14 +75,21 @@ def _json_list(path: str, text: str) -> list[Any]:
     return entries
 
 
-def _from_text(line: str) -> _Entry:
+def _from_text(line: str, has_marks: bool) -> _Entry:
+    for_scripts = has_marks and not line.startswith(_HTTP_ONLY_PREFIX)
+    line = line.removeprefix(_HTTP_ONLY_PREFIX)
     # Python leaves a session cookie's expiry empty. An editor may have turned tabs into spaces.
     fields = line.split("\t", 6) if line.count("\t") >= 5 else line.split(None, 6)
     domain, subdomains, path, secure, expires, name, *value = (field.strip() for field in fields)
-    for_subdomains = subdomains.lower() == "true"
-    is_secure = secure.lower() == "true"
     return _Entry(
-        domain, for_subdomains, path, is_secure, float(expires or 0), name, "".join(value)
+        domain,
+        for_subdomains=subdomains.lower() == "true",
+        path=path,
+        secure=secure.lower() == "true",
+        expires=float(expires or 0),
+        name=name,
+        value="".join(value),
+        for_scripts=for_scripts,
     )
 
 
@@ -86,9 +98,15 @@ def _from_lwp(line: str) -> _Entry:
     parts = {key: unquote(text) for key, text in rest}
     domain = parts["domain"]
     expires = datetime.fromisoformat(parts["expires"]).timestamp() if "expires" in parts else 0
-    is_secure = "secure" in parts
     return _Entry(
-        domain, domain.startswith("."), parts["path"], is_secure, expires, name, unquote(value)
+        domain,
+        for_subdomains=domain.startswith("."),
+        path=parts["path"],
+        secure="secure" in parts,
+        expires=expires,
+        name=name,
+        value=unquote(value),
+        for_scripts="httponly" not in map(str.lower, parts),
     )
 
 
@@ -104,6 +122,7 @@ def _from_json(fields: dict[str, Any]) -> _Entry:
         expires=float(expires),
         name=fields["name"],
         value=fields["value"],
+        for_scripts=fields.get("httpOnly") is False,
     )
 
 
@@ -120,8 +139,10 @@ def _as_cookie(entry: _Entry) -> Cookie:
     if for_subdomains:
         domain = "." + domain
     expires = int(entry.expires) if entry.expires > 0 else None
-    data = cookie_data(_as_sent(entry.value), entry.secure, expires, for_subdomains)
-    return Cookie("", domain, entry.path, _as_sent(entry.name), data)
+    data = CookieData(
+        _as_sent(entry.value), entry.secure, expires, for_subdomains, entry.for_scripts
+    )
+    return Cookie("", domain, entry.path, _as_sent(entry.name), json.dumps(data))
 
 
 def _as_sent(text: str) -> str:

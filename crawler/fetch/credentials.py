@@ -66,7 +66,7 @@ class Credentials:
         if settings.bearer_token:
             token = _header_value(settings.bearer_token, "bearer_token")
             self._private["Authorization"] = f"Bearer {token}"
-        self._file_cookies = read_cookie_file(settings.cookies) if settings.cookies else None
+        self._file_cookies = read_cookie_file(settings.cookies) if settings.cookies else Jar()
         self._logged_in = settings.has_credentials
         self._secrets = _secrets(settings, self._private.values())
         # An http start may move up to https; an https start never down.
@@ -74,17 +74,23 @@ class Credentials:
 
     def headers_for(self, url: str, jar: Jar) -> dict[str, str]:
         headers = self._public.copy()
-        cookies: dict[str, str] = {}
         if origin_of(url) in self._trusted:
             headers |= self._private
-            if self._file_cookies:
-                cookies = self._file_cookies.pairs_for(url)
-        if url.startswith("https:") or self._allows_plain_cookies(url):
-            cookies |= jar.pairs_for(url)
-        if cookies:
+        if cookies := self._cookies_for(url, jar):
             given = [headers["Cookie"]] if "Cookie" in headers else []
             headers["Cookie"] = "; ".join([*given, *cookies.values()])
         return headers
+
+    def cookies_for_scripts(self, url: str, jar: Jar) -> list[str]:
+        """As Set-Cookie headers: those that are sent to the URL, unless they may be HttpOnly."""
+        sent = self._cookies_for(url, jar)
+        return self._file_cookies.for_scripts(sent) + jar.for_scripts(sent)
+
+    def _cookies_for(self, url: str, jar: Jar) -> dict[str, str]:
+        cookies = self._file_cookies.pairs_for(url) if origin_of(url) in self._trusted else {}
+        if url.startswith("https:") or self._allows_plain_cookies(url):
+            cookies |= jar.pairs_for(url)
+        return cookies
 
     def without_secrets(self, header_lines: Iterable[tuple[str, str]]) -> list[str]:
         """A response's headers as `name: value`, apart from cookies and credentials."""
