@@ -78,8 +78,13 @@ PAGES = {
     "/moved": (page("history.replaceState(0, '', '/deep/er'); draw('near')"), {"/deep/near"}),
     "/module": ("<body><script type=module src=/latest/main.js></script>", {"/imported"}),
     "/late": (page("setTimeout(() => draw('/after'), 900)"), {"/after"}),
-    "/picture": (page("", "<img src=/a.png onload=\"draw('/seen')\">"), {"/seen"}),
+    "/picture": (page("") + "<img src=/a.png onload=\"draw('/seen')\">", {"/seen"}),
     "/leaves": (page("location.replace('/elsewhere')"), {"/elsewhere"}),
+    "/gate": (
+        page("document.cookie ? draw('/open') : (document.cookie = 'seen=1', location.reload())"),
+        {"/open"},
+    ),
+    "/restless": (page("draw('/still'); location.reload()"), {"/still"}),
     "/lazy": (
         page(LAZY_LIST, "<div id=list></div><p id=end>.</p>"),
         {f"/item{n}" for n in (1, 2, 3, 4)},

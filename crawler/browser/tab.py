@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from crawler.browser.chromium import BrowserError, Chromium, Message
 from crawler.config.model import Settings
+from crawler.urls import without_route
 
 _WATCH_SCRIPT = Path(__file__).with_name("watch.js").read_text()
 _WIDTH = 1280
@@ -138,14 +139,21 @@ class Tab:
 
     def show(self, url: str, document: Answer, answerer: Answerer) -> View:
         """After a BrowserError, the tab must be closed."""
+        # What an earlier page left in this tab must not change this one.
+        self._call("Network.clearBrowserCookies")
+        view = self._load(url, document, answerer)
+        # Some pages set a cookie, and show themselves only after a reload.
+        if view.left_for and without_route(view.left_for) == without_route(url):
+            return self._load(url, document, answerer)
+        return view
+
+    def _load(self, url: str, document: Answer, answerer: Answerer) -> View:
         self.pages_shown += 1
-        address = url.partition("#")[0]
+        address = without_route(url)
         if "#" in url and address == self._address:
             # The browser would only move within the page that it has.
             self._call("Page.navigate", url="about:blank")
         self._address = address
-        # What an earlier page left in this tab must not change this one.
-        self._call("Network.clearBrowserCookies")
         visit = self._visit = _Visit(document, answerer)
         try:
             opened = self._call("Page.navigate", url=url)
