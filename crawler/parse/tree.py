@@ -1,5 +1,6 @@
 """A page as an lxml tree. Whatever needs a page's structure starts here."""
 
+from functools import cached_property
 from itertools import dropwhile
 from typing import Any, TypeAlias
 
@@ -29,16 +30,23 @@ class Tree:
         self.body = body
         self.encoding = encoding or "utf-8"
         self._markup = to_unicode(body, self.encoding).encode()
-        parser = parser_class(
+        self._parser = parser_class(
             encoding="utf-8", huge_tree=True, remove_comments=True, collect_ids=False
         )
-        root = etree.fromstring(self._markup, parser)
+        self._as_parsed = etree.fromstring(self._markup, self._parser)
         # libxml2 gives up at 2,048 levels.
-        self._is_too_deep = bool(parser.error_log.filter_from_fatals())
+        self._is_too_deep = bool(self._parser.error_log.filter_from_fatals())
+
+    @cached_property
+    def root(self) -> Element:
+        """A page that is too deep is mended only now, since its links come from the stream."""
+        root: Element | None = self._as_parsed
         if self._is_too_deep:
-            root = etree.fromstring(limit_depth(self._markup), parser)
-        self.root: Element = parser.makeelement("html") if root is None else root
-        _take_in_what_follows(self.root)
+            root = etree.fromstring(limit_depth(self._markup), self._parser)
+        if root is None:
+            root = self._parser.makeelement("html")
+        _take_in_what_follows(root)
+        return root
 
     def whole_body(self) -> Element:
         """Without a <body> tag, libxml2 leaves newer elements such as <main> in the head."""
