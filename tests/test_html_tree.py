@@ -41,6 +41,8 @@ def document(markup):
         ("<o:p @click=x {a}=1 a\"b=2>a b<x'y>c", "//*[name()='o:p']", ["a b c"]),
         ("<div>" * 2000 + "<p>deep", "p", ["deep"]),
         ("<b>" * 2305 + "<plaintext>a<b>c", "plaintext", ["a<b>c"]),
+        # This one is the element at which a cut is due, and it cannot be closed.
+        ("<b>" * 2178 + "<plaintext>a<b>c", "plaintext", ["a<b>c"]),
         ("", "count(//p)", ["0"]),
     ],
     ids=lambda value: str(value)[:30],
